@@ -1,0 +1,18 @@
+"""Where tasks run: opening a cluster, checking it and running a task graph on it."""
+
+from llknn_cluster.errors import ClusterError, ClusterUsageError
+from llknn_cluster.graph import Graph, Step, add_tree_reduction
+from llknn_cluster.opening import open_cluster
+from llknn_cluster.options import ClusterOptions
+from llknn_cluster.runner import Runner
+
+__all__ = [
+    "ClusterError",
+    "ClusterOptions",
+    "ClusterUsageError",
+    "Graph",
+    "Runner",
+    "Step",
+    "add_tree_reduction",
+    "open_cluster",
+]

@@ -1,0 +1,50 @@
+"""Dask's threaded scheduler: no sockets, and one copy of whatever tasks share."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import dask.threaded
+from dask.system import cpu_count
+
+from llknn_cluster.dask_graph import dask_tasks, needed_steps
+from llknn_cluster.graph import Graph
+from llknn_cluster.memory import workers_that_fit
+from llknn_cluster.runner import Runner
+
+
+class ThreadRunner(Runner):
+    shares_disk = True
+
+    def __init__(self, workers: int | None) -> None:
+        self._chosen = workers
+        self._threads = workers or cpu_count()
+
+    @property
+    def description(self) -> str:
+        return f"{self._threads} thread(s)"
+
+    def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
+        probe()
+        self._threads = workers_that_fit(
+            self._chosen or cpu_count(),
+            chosen=self._chosen is not None,
+            once_bytes=shared_bytes,
+            each_bytes=task_bytes,
+        )
+
+    def run(
+        self, graph: Graph, result: str, *, on_done: Callable[[str], None] | None = None
+    ) -> Any:
+        def after_task(key: str, *_: object) -> None:
+            if on_done:
+                on_done(key)
+
+        # Leaving the pool waits for the running tasks, so that none writes after a failure.
+        with ThreadPoolExecutor(self._threads, "llknn-task") as pool:
+            return dask.threaded.get(
+                dask_tasks(needed_steps(graph, result)),
+                result,
+                pool=pool,
+                callbacks=[(None, None, None, after_task, None)],
+            )
