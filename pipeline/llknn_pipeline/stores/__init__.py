@@ -1,0 +1,1 @@
+"""The dataset, model and run stores: plain Zarr v3 groups, versioned and checksummed."""
