@@ -1,6 +1,6 @@
 """A task graph, described without importing Dask."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,3 +35,15 @@ def add_tree_reduction(
         graph.update(parents)
         leaves, level = list(parents), level + 1
     return leaves[0]
+
+
+def needed_steps(graph: Graph, result: str, known: Container[str] = ()) -> Graph:
+    """The steps that must run to give `result`, when the results of some are `known`."""
+    needed: Graph = {}
+    pending = [result]
+    while pending:
+        key = pending.pop()
+        if key not in needed and key not in known:
+            needed[key] = graph[key]
+            pending.extend(graph[key].needs)
+    return needed

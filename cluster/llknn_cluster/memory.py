@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import psutil
+from dask.system import cpu_count
 
 from llknn_cluster.errors import ClusterError
 
@@ -32,11 +33,11 @@ def machine_memory(root: Path = Path("/")) -> int:
     return min(limits)
 
 
-def workers_that_fit(workers: int, *, chosen: bool, once_bytes: int, each_bytes: int) -> int:
-    """`workers`, or fewer if the user has not `chosen` the count; refuse what cannot fit."""
+def workers_that_fit(chosen: int | None, *, once_bytes: int = 0, each_bytes: int = 0) -> int:
+    """The `chosen` count, or else one for each usable core that fits; refuse what cannot fit."""
     memory = machine_memory()
     fitting = int((memory * USABLE_SHARE - once_bytes) // max(each_bytes, 1))
-    least = workers if chosen else 1
+    least = chosen or 1
     if fitting < least:
         needed = (once_bytes + least * each_bytes) / USABLE_SHARE
         remedy = (
@@ -48,4 +49,4 @@ def workers_that_fit(workers: int, *, chosen: bool, once_bytes: int, each_bytes:
             f"the run needs {format_bytes(needed)} of memory with {least} worker(s), "
             f"and this machine allows {format_bytes(memory)}: {remedy}"
         )
-    return min(workers, fitting)
+    return chosen or min(cpu_count(), fitting)

@@ -19,6 +19,11 @@ def open_cluster(options: ClusterOptions) -> Iterator[Runner]:
         if threading.current_thread() is threading.main_thread():
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, previous)
-        from llknn_cluster.threads import ThreadRunner
+        if options.cluster == "threads":
+            from llknn_cluster.threads import ThreadRunner
 
-        yield ThreadRunner(options.workers)
+            yield ThreadRunner(options.workers)
+        else:
+            from llknn_cluster.networked.opening import open_networked
+
+            yield stack.enter_context(open_networked(options))

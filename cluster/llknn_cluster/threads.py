@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import dask.threaded
-from dask.system import cpu_count
+from dask.task_spec import Task, TaskRef
 
-from llknn_cluster.dask_graph import dask_tasks, needed_steps
-from llknn_cluster.graph import Graph
+from llknn_cluster.blas import call_with_one_blas_thread
+from llknn_cluster.graph import Graph, needed_steps
 from llknn_cluster.memory import workers_that_fit
 from llknn_cluster.runner import Runner
 
@@ -18,7 +19,7 @@ class ThreadRunner(Runner):
 
     def __init__(self, workers: int | None) -> None:
         self._chosen = workers
-        self._threads = workers or cpu_count()
+        self._threads = workers_that_fit(workers)
 
     @property
     def description(self) -> str:
@@ -27,10 +28,7 @@ class ThreadRunner(Runner):
     def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
         probe()
         self._threads = workers_that_fit(
-            self._chosen or cpu_count(),
-            chosen=self._chosen is not None,
-            once_bytes=shared_bytes,
-            each_bytes=task_bytes,
+            self._chosen, once_bytes=shared_bytes, each_bytes=task_bytes
         )
 
     def run(
@@ -40,11 +38,14 @@ class ThreadRunner(Runner):
             if on_done:
                 on_done(key)
 
+        tasks = {
+            key: Task(
+                key, partial(call_with_one_blas_thread, step.function), *map(TaskRef, step.needs)
+            )
+            for key, step in needed_steps(graph, result).items()
+        }
         # Leaving the pool waits for the running tasks, so that none writes after a failure.
         with ThreadPoolExecutor(self._threads, "llknn-task") as pool:
             return dask.threaded.get(
-                dask_tasks(needed_steps(graph, result)),
-                result,
-                pool=pool,
-                callbacks=[(None, None, None, after_task, None)],
+                tasks, result, pool=pool, callbacks=[(None, None, None, after_task, None)]
             )

@@ -1,0 +1,1 @@
+"""Clusters of worker processes around a `distributed` scheduler, here or elsewhere."""

@@ -1,0 +1,70 @@
+"""Connecting to a scheduler within a deadline."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from distributed import Client, Security
+
+from llknn_cluster.errors import ClusterError, ClusterUsageError, one_line, without_secrets
+from llknn_cluster.options import ClusterOptions
+
+_CLOSE_SECONDS = 2
+
+
+class _PunctualClient(Client):
+    async def _start(self, timeout: Any = None, **kwargs: Any) -> Any:
+        # Dask's timeout leaves out the handshake, where a frozen scheduler holds it for ever.
+        return await asyncio.wait_for(super()._start(timeout, **kwargs), timeout + 1)
+
+
+def security_from(options: ClusterOptions) -> Security | None:
+    if not options.has_tls_files:
+        return None
+    files: dict[str, Any] = {"tls_ca_file": options.tls_ca_file}
+    for role in ("client", "scheduler", "worker"):
+        files |= {f"tls_{role}_cert": options.tls_cert, f"tls_{role}_key": options.tls_key}
+    return Security(require_encryption=True, **files)
+
+
+def check_address(address: str, security: Security | None) -> None:
+    """Refuse at once what no amount of waiting would connect to."""
+    try:
+        url = urlsplit(address)
+        well_formed = url.hostname and url.port and not (url.username or url.path or url.query)
+    except ValueError:
+        well_formed = False
+    if not well_formed:
+        raise ClusterUsageError(f"{without_secrets(address)} is not of the form tcp://HOST:PORT")
+    if url.scheme != "tls":
+        if security:
+            raise ClusterUsageError(f"the --tls options need a tls:// address, not {address}")
+        return
+    try:
+        context = (security or Security()).get_connection_args("client")["ssl_context"]
+    except OSError as error:
+        raise ClusterUsageError(f"cannot load the TLS files: {one_line(error)}") from None
+    if context is None:
+        raise ClusterUsageError(f"{address} needs --tls-ca-file, --tls-cert and --tls-key")
+
+
+@contextmanager
+def connected(target: Any, security: Security | None, timeout: float) -> Iterator[Client]:
+    """A client of `target`, an address or a cluster, that leaves Dask's default client alone."""
+    try:
+        client = _PunctualClient(target, security=security, timeout=timeout, set_as_default=False)
+    except Exception as error:
+        address = without_secrets(getattr(target, "scheduler_address", target))
+        cause = (
+            "no answer" if isinstance(error, TimeoutError) else one_line(error.__cause__ or error)
+        )
+        raise ClusterError(
+            f"cannot reach the scheduler at {address} within {timeout:g} s: {cause}"
+        ) from error
+    try:
+        yield client
+    finally:
+        with suppress(OSError):
+            client.close(timeout=_CLOSE_SECONDS)

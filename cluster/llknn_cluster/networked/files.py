@@ -1,0 +1,81 @@
+"""The two kinds of file that `--cluster` names: scheduler files and cluster files."""
+
+import pkgutil
+import time
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from llknn_cluster.errors import ClusterError, ClusterUsageError, one_line, without_secrets
+
+_KEYS = {"class": str, "kwargs": dict, "scale": int, "adapt": dict}
+
+
+@dataclass(frozen=True)
+class ClusterFile:
+    cluster_class: type
+    kwargs: dict[str, Any]
+    scale: int | None
+    adapt: dict[str, Any] | None
+
+
+def read_file(name: str, timeout: float) -> ClusterFile | str:
+    """A cluster file, or the address in a scheduler file, which may not be written yet."""
+    path = Path(name)
+    if path.suffix == ".json" and "://" not in name:
+        _wait_for(path, timeout)
+    if not path.is_file():
+        raise ClusterUsageError(
+            f"--cluster {without_secrets(name)!r} is not threads, local, a tcp:// or tls:// "
+            "address, or an existing file"
+        )
+    try:
+        text = path.read_text(encoding="utf-8")
+        content = tomllib.loads(text) if path.suffix == ".toml" else yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:
+        # Its own message quotes the file, which may hold a secret.
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ClusterUsageError(f"{path} is not valid YAML or JSON{line}") from None
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise ClusterUsageError(f"cannot read {path}: {one_line(error)}") from None
+    if isinstance(content, dict) and "class" in content:
+        return _cluster_file(path, content)
+    if isinstance(content, dict) and isinstance(content.get("address"), str):
+        return content["address"]
+    raise ClusterUsageError(
+        f"{path} has neither a cluster file's 'class' nor a scheduler file's 'address'"
+    )
+
+
+def _wait_for(path: Path, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
+    while not (path.exists() and path.stat().st_size):
+        if time.monotonic() > deadline:
+            raise ClusterError(f"the scheduler file {path} has not appeared in {timeout:g} s")
+        time.sleep(0.1)
+
+
+def _cluster_file(path: Path, content: dict[str, Any]) -> ClusterFile:
+    for key, value in content.items():
+        if key not in _KEYS:
+            raise ClusterUsageError(f"{path}: unknown key {key!r}; use {', '.join(_KEYS)}")
+        if type(value) is not _KEYS[key]:
+            raise ClusterUsageError(f"{path}: {key!r} must be of type {_KEYS[key].__name__}")
+    if "scale" in content and "adapt" in content:
+        raise ClusterUsageError(f"{path}: give 'scale' or 'adapt', not both")
+    if content.get("scale", 1) < 1:
+        raise ClusterUsageError(f"{path}: 'scale' must be at least 1")
+    try:
+        cluster_class = pkgutil.resolve_name(content["class"])
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ClusterUsageError(
+            f"{path}: cannot import {content['class']}: {one_line(error)}"
+        ) from None
+    if not (isinstance(cluster_class, type) and hasattr(cluster_class, "close")):
+        raise ClusterUsageError(f"{path}: {content['class']} is not a Dask cluster class")
+    return ClusterFile(
+        cluster_class, content.get("kwargs", {}), content.get("scale"), content.get("adapt")
+    )

@@ -1,0 +1,79 @@
+"""Runners over a connected client."""
+
+from collections.abc import Callable
+from typing import Any
+
+from distributed import Client
+from distributed.protocol.pickle import dumps
+
+from llknn_cluster.graph import Graph
+from llknn_cluster.memory import workers_that_fit
+from llknn_cluster.networked.fitness import Requirements
+from llknn_cluster.networked.inspection import inspect_workers
+from llknn_cluster.networked.submission import Submission
+from llknn_cluster.networked.upkeep import Upkeep
+from llknn_cluster.networked.watch import Watch
+from llknn_cluster.runner import Runner
+
+# A worker process with the scientific libraries loaded, before any data.
+_INTERPRETER_BYTES = 300 * 2**20
+
+
+class ClientRunner(Runner):
+    shares_disk = False
+
+    def __init__(self, client: Client, watch: Watch, kind: str = "scheduler") -> None:
+        self._client = client
+        self._watch = watch
+        self._kind = kind
+        self._requirements = Requirements()
+
+    @property
+    def description(self) -> str:
+        return f"{self._kind} at {self._watch.address}"
+
+    def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
+        self._requirements = Requirements(dumps(probe), shared_bytes, task_bytes)
+        inspect_workers(self._client, self._watch, self._requirements)
+
+    def run(
+        self, graph: Graph, result: str, *, on_done: Callable[[str], None] | None = None
+    ) -> Any:
+        submission = Submission(self._client, self._watch, self._requirements, on_done)
+        try:
+            return submission.run(graph, result)
+        except (ImportError, AttributeError):
+            # A worker that cannot unpickle its check cannot name itself.
+            inspect_workers(self._client, self._watch, self._requirements)
+            raise
+
+
+class LocalRunner(ClientRunner):
+    """Starts its processes on first use, when it is known how many fit in memory."""
+
+    shares_disk = True
+
+    def __init__(self, client: Client, watch: Watch, upkeep: Upkeep, workers: int | None) -> None:
+        super().__init__(client, watch)
+        self._upkeep = upkeep
+        self._chosen = workers
+        self._processes = workers_that_fit(workers)
+
+    @property
+    def description(self) -> str:
+        return f"{self._processes} local process(es)"
+
+    def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
+        self._processes = workers_that_fit(
+            self._chosen,
+            once_bytes=_INTERPRETER_BYTES,
+            each_bytes=_INTERPRETER_BYTES + shared_bytes + task_bytes,
+        )
+        self._upkeep.resize(self._processes)
+        super().check(probe=probe, shared_bytes=shared_bytes, task_bytes=task_bytes)
+
+    def run(
+        self, graph: Graph, result: str, *, on_done: Callable[[str], None] | None = None
+    ) -> Any:
+        self._upkeep.resize(self._processes)
+        return super().run(graph, result, on_done=on_done)

@@ -1,0 +1,90 @@
+"""Starting a cluster that others on the machine or the network cannot use."""
+
+import importlib.util
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import dask.config
+from distributed import LocalCluster, Security
+
+from llknn_cluster.errors import ClusterError, ClusterUsageError, one_line
+
+_LOOPBACK = "127.0.0.1"
+# Dask always opens an HTTP port, on every interface unless it is given an address.
+_ANY_LOOPBACK_PORT = f"{_LOOPBACK}:0"
+_NO_ROUTES: dict[str, list[str]] = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+
+
+@contextmanager
+def started_cluster(
+    cluster_class: type, kwargs: dict[str, Any], security: Security | None, dashboard: int | None
+) -> Iterator[Any]:
+    """An instance of `cluster_class`, with private defaults for what `kwargs` leave open."""
+    name = cluster_class.__name__
+    if dashboard and not importlib.util.find_spec("bokeh"):
+        raise ClusterUsageError("--dashboard needs bokeh: pip install 'bokeh>=3.1'")
+    http = {
+        "dashboard": bool(dashboard),
+        "dashboard_address": f"{_LOOPBACK}:{dashboard or 0}",
+    }
+    if issubclass(cluster_class, LocalCluster):
+        kwargs = _local_kwargs({"security": security or True} | kwargs, http)
+    elif hasattr(cluster_class, "job_cls"):
+        kwargs = _jobqueue_kwargs(cluster_class, {"security": security or True} | kwargs, http)
+    elif dashboard or security:
+        raise ClusterUsageError(f"set the dashboard and TLS of {name} in its cluster file")
+    with dask.config.set({} if dashboard else _NO_ROUTES):
+        try:
+            cluster = cluster_class(**kwargs)
+        except (TypeError, ValueError) as error:
+            raise ClusterUsageError(f"{name} refuses its kwargs: {one_line(error)}") from error
+        except Exception as error:
+            raise ClusterError(f"cannot start {name}: {one_line(error)}") from error
+        try:
+            yield cluster
+        finally:
+            # Dask asserts here that every job was started, which would hide the run's outcome.
+            with suppress(Exception):
+                cluster.close()
+
+
+def _local_kwargs(kwargs: dict[str, Any], http: dict[str, Any]) -> dict[str, Any]:
+    defaults = {
+        "host": _LOOPBACK,
+        "protocol": "tls" if kwargs["security"] else "tcp",
+        "dashboard_address": None,
+        "silence_logs": logging.CRITICAL + 1,
+    }
+    scheduler = http | kwargs.get("scheduler_kwargs", {})
+    return (
+        defaults | kwargs | {"security": kwargs["security"] or None, "scheduler_kwargs": scheduler}
+    )
+
+
+def _jobqueue_kwargs(
+    cluster_class: Any, kwargs: dict[str, Any], http: dict[str, Any]
+) -> dict[str, Any]:
+    section = kwargs.get("config_name") or cluster_class.job_cls.default_config_name()
+
+    def setting(key: str) -> Any:
+        return kwargs.get(key) or dask.config.get(f"jobqueue.{section}.{key}", None)
+
+    scheduler = http | (setting("scheduler_options") or {})
+    if not (setting("interface") or scheduler.keys() & {"host", "interface"}):
+        if cluster_class.__module__ != "dask_jobqueue.local":
+            raise ClusterUsageError(
+                f"say where {cluster_class.__name__}'s workers reach the scheduler: "
+                "set 'interface' or 'scheduler_options.host' in kwargs"
+            )
+        scheduler["host"] = _LOOPBACK
+    worker_http = ["--no-dashboard", "--dashboard-address", _ANY_LOOPBACK_PORT]
+    return kwargs | {
+        "security": kwargs["security"] or None,
+        "scheduler_options": scheduler,
+        "worker_extra_args": worker_http + (setting("worker_extra_args") or []),
+    }

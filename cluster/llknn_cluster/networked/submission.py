@@ -1,0 +1,139 @@
+"""One graph on a scheduler, submitted again for as long as lost workers leave it progress."""
+
+import concurrent.futures
+import operator
+import pickle
+import queue
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask.config
+from dask.task_spec import Task, TaskRef
+from dask.utils import funcname
+from distributed import Client, Future, KilledWorker
+from distributed.protocol.pickle import dumps
+
+from llknn_cluster.errors import ClusterError
+from llknn_cluster.graph import Graph, needed_steps
+from llknn_cluster.networked.fitness import Requirements, run_step, worker_label
+from llknn_cluster.networked.watch import POLL_SECONDS, Watch
+
+_ATTEMPTS_WITHOUT_PROGRESS = 2
+
+
+class Submission:
+    def __init__(
+        self,
+        client: Client,
+        watch: Watch,
+        requirements: Requirements,
+        on_done: Callable[[str], None] | None,
+    ) -> None:
+        self._client = client
+        self._watch = watch
+        self._run_step = pickle.dumps(partial(run_step, requirements))
+        self._on_done = on_done
+        self._futures: dict[str, Future] = {}
+        self._finished: set[str] = set()
+
+    def run(self, graph: Graph, result: str) -> Any:
+        fruitless = 0
+        try:
+            while True:
+                finished_before = len(self._finished)
+                try:
+                    return self._attempt(graph, result)
+                except KilledWorker as error:
+                    fruitless = 0 if len(self._finished) > finished_before else fruitless + 1
+                    if fruitless == _ATTEMPTS_WITHOUT_PROGRESS:
+                        last = error.last_worker
+                        raise ClusterError(
+                            f"workers keep dying on step {error.task[1]}, most recently "
+                            f"{worker_label(last.name, last.address)}: give them more memory "
+                            "or a longer walltime, and see their logs"
+                        ) from error
+        finally:
+            self._release(list(self._futures))
+
+    def _attempt(self, graph: Graph, result: str) -> Any:
+        self._release(
+            [
+                key
+                for key, future in self._futures.items()
+                if key not in self._finished or future.status != "finished"
+            ]
+        )
+        steps = needed_steps(graph, result, known=self._futures)
+        # A result is held, for a later attempt, until its step and all that read it have ended.
+        holds = Counter(held for key, step in steps.items() for held in {key, *step.needs})
+        holds[result] += 1
+        ended = self._submit(steps)
+        for _ in steps:
+            key = self._next(ended)
+            if self._futures[key].status in ("error", "cancelled"):
+                self._value(key)
+            self._watch.saw_progress()
+            if key not in self._finished:
+                self._finished.add(key)
+                if self._on_done:
+                    self._on_done(key)
+            touched = {key, *steps[key].needs}
+            holds.subtract(touched)
+            self._release([held for held in touched if not holds[held]])
+        return self._value(result)
+
+    def _submit(self, steps: Graph) -> queue.SimpleQueue[str]:
+        """Submit `steps`, and return a queue that receives the key of each as it ends."""
+        # A key that the scheduler knows would not run again. Its first part is the task's
+        # group, and only the tasks of a large group are held back for workers yet to come.
+        attempt = uuid.uuid4().hex
+        keys = {key: future.key for key, future in self._futures.items()}
+        keys |= {key: (f"{funcname(step.function)}-{attempt}", key) for key, step in steps.items()}
+        entry = Task(None, pickle.loads, self._run_step)
+        tasks = {
+            keys[key]: Task(
+                keys[key],
+                operator.call,
+                entry,
+                dumps(step.function),
+                *(TaskRef(keys[need]) for need in step.needs),
+            )
+            for key, step in steps.items()
+        }
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TiB"}):
+            futures = self._client.get(tasks, list(tasks), sync=False)
+        self._futures.update(zip(steps, futures, strict=True))
+        ended: queue.SimpleQueue[str] = queue.SimpleQueue()
+        for future in futures:
+            future.add_done_callback(lambda done: ended.put(done.key[1]))
+        self._watch.begin(len(steps))
+        return ended
+
+    def _next(self, ended: queue.SimpleQueue[str]) -> str:
+        while True:
+            self._watch.poll()
+            try:
+                return ended.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                pass
+
+    def _value(self, key: str) -> Any:
+        """The step's result or exception. A result lost with its worker is computed again."""
+        future = self._futures[key]
+        value = self._watch.in_background(lambda: future)
+        try:
+            while not future.cancelled():
+                if concurrent.futures.wait([value], POLL_SECONDS).done and not future.cancelled():
+                    return value.result()
+                self._watch.poll()
+        finally:
+            value.cancel()
+        self._watch.workers()  # Raises if the cause is a lost scheduler.
+        raise ClusterError(f"the scheduler at {self._watch.address} cancelled step {key}")
+
+    def _release(self, keys: list[str]) -> None:
+        for key in keys:
+            self._futures.pop(key).release()
