@@ -71,3 +71,9 @@ def kill_worker(path, times, *_):
 def require_variable(name):
     if name not in os.environ:
         raise FileNotFoundError("s3://user:hunter2@bucket/run?signature=hunter2")
+
+
+def worker_address(_):
+    from distributed import get_worker
+
+    return get_worker().address

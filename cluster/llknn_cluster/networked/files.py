@@ -1,6 +1,7 @@
 """The two kinds of file that `--cluster` names: scheduler files and cluster files."""
 
 import pkgutil
+import re
 import time
 import tomllib
 from dataclasses import dataclass
@@ -12,6 +13,10 @@ import yaml
 from llknn_cluster.errors import ClusterError, ClusterUsageError, one_line, without_secrets
 
 _KEYS = {"class": str, "kwargs": dict, "scale": int, "adapt": dict}
+# Dask accepts any keyword here, and fails on an unknown one only when it retires a worker.
+_ADAPT_KEYS = re.compile(
+    r"(min|max)imum(_jobs|_cores|_memory)?|interval|wait_count|target_duration"
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,9 @@ def _cluster_file(path: Path, content: dict[str, Any]) -> ClusterFile:
             raise ClusterUsageError(f"{path}: {key!r} must be of type {_KEYS[key].__name__}")
     if "scale" in content and "adapt" in content:
         raise ClusterUsageError(f"{path}: give 'scale' or 'adapt', not both")
+    for key in content.get("adapt", {}):
+        if not _ADAPT_KEYS.fullmatch(str(key)):
+            raise ClusterUsageError(f"{path}: unknown key {key!r} in 'adapt'")
     if content.get("scale", 1) < 1:
         raise ClusterUsageError(f"{path}: 'scale' must be at least 1")
     try:

@@ -73,7 +73,7 @@ def _from_file(stack: ExitStack, options: ClusterOptions, file: ClusterFile) -> 
     elif file.adapt is not None:
         try:
             client.cluster.adapt(**file.adapt)
-        except (TypeError, ValueError) as error:
+        except (LookupError, TypeError, ValueError) as error:
             raise ClusterUsageError(f"{options.cluster}: bad 'adapt': {one_line(error)}") from None
     elif not getattr(client.cluster, "worker_spec", True):
         raise ClusterUsageError(f"{options.cluster} asks for no workers: give 'scale' or 'adapt'")

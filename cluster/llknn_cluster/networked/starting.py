@@ -12,8 +12,6 @@ from distributed import LocalCluster, Security
 from llknn_cluster.errors import ClusterError, ClusterUsageError, one_line
 
 _LOOPBACK = "127.0.0.1"
-# Dask always opens an HTTP port, on every interface unless it is given an address.
-_ANY_LOOPBACK_PORT = f"{_LOOPBACK}:0"
 _NO_ROUTES: dict[str, list[str]] = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -28,10 +26,8 @@ def started_cluster(
     name = cluster_class.__name__
     if dashboard and not importlib.util.find_spec("bokeh"):
         raise ClusterUsageError("--dashboard needs bokeh: pip install 'bokeh>=3.1'")
-    http = {
-        "dashboard": bool(dashboard),
-        "dashboard_address": f"{_LOOPBACK}:{dashboard or 0}",
-    }
+    # Dask always opens an HTTP port, on every interface unless it is given an address.
+    http = {"dashboard": bool(dashboard), "dashboard_address": f"{_LOOPBACK}:{dashboard or 0}"}
     if issubclass(cluster_class, LocalCluster):
         kwargs = _local_kwargs({"security": security or True} | kwargs, http)
     elif hasattr(cluster_class, "job_cls"):
@@ -82,9 +78,11 @@ def _jobqueue_kwargs(
                 "set 'interface' or 'scheduler_options.host' in kwargs"
             )
         scheduler["host"] = _LOOPBACK
-    worker_http = ["--no-dashboard", "--dashboard-address", _ANY_LOOPBACK_PORT]
+    worker_flags = ["--no-dashboard", "--dashboard-address", f"{_LOOPBACK}:0"]
+    if scheduler.get("host") == _LOOPBACK and not setting("interface"):
+        worker_flags += ["--host", _LOOPBACK]
     return kwargs | {
         "security": kwargs["security"] or None,
         "scheduler_options": scheduler,
-        "worker_extra_args": worker_http + (setting("worker_extra_args") or []),
+        "worker_extra_args": worker_flags + (setting("worker_extra_args") or []),
     }

@@ -8,7 +8,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import dask.config
 from dask.task_spec import Task, TaskRef
@@ -49,9 +49,9 @@ class Submission:
                 except KilledWorker as error:
                     fruitless = 0 if len(self._finished) > finished_before else fruitless + 1
                     if fruitless == _ATTEMPTS_WITHOUT_PROGRESS:
-                        last = error.last_worker
+                        last, (_, step) = error.last_worker, cast(tuple, error.task)
                         raise ClusterError(
-                            f"workers keep dying on step {error.task[1]}, most recently "
+                            f"workers keep dying on step {step}, most recently "
                             f"{worker_label(last.name, last.address)}: give them more memory "
                             "or a longer walltime, and see their logs"
                         ) from error

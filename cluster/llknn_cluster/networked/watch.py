@@ -41,7 +41,8 @@ class Watch:
         async def awaited() -> Any:
             return await call()
 
-        return asyncio.run_coroutine_threadsafe(awaited(), self._client.loop.asyncio_loop)
+        loop: Any = self._client.loop
+        return asyncio.run_coroutine_threadsafe(awaited(), loop.asyncio_loop)
 
     def lost_scheduler(self) -> ClusterError:
         return ClusterError(f"lost the connection to the scheduler at {self.address}")
