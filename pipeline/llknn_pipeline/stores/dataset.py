@@ -1,6 +1,9 @@
 """The dataset store: float32 features chunked by whole rows, with labels, ids and groups."""
 
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +24,7 @@ class Dataset:
         self.notes: list[str] = store.manifest["notes"]
         self.digest: str = store.manifest["digest"]
         self.form = Form.from_json(store.manifest["form"])
+        self.image_folder: str | None = store.manifest.get("image_folder")
         self.has_labels = store.has("labels")
         self.has_ids = store.has("ids")
         self.has_groups = store.has("groups")
@@ -83,6 +87,8 @@ class DatasetWriter:
     ) -> Dataset:
         self._flush(last=True)
         if labels := self._text.pop("labels"):
+            if n_train:
+                labels[n_train:] = _respelled(labels[n_train:], sorted(set(labels[:n_train])))
             classes = sort_classes(set(labels))
             index = {name: number for number, name in enumerate(classes)}
             self._store.put("labels", np.array([index[name] for name in labels], "i4"), ("row",))
@@ -118,6 +124,32 @@ def sort_classes(names: set[str]) -> list[str]:
 
 
 def match_classes(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
-    """For each name its index in `known`, or -1."""
+    """For each name its index in `known`, or -1.
+
+    A number also matches its one other spelling there: `1` matches `1.0` or `+1`, and `7`
+    matches `007`, whose zeros a spreadsheet drops.
+    """
     index = {name: number for number, name in enumerate(known)}
-    return np.array([index.get(name, -1) for name in names], np.int32)
+    by_value: dict[object, int] = {}
+    for number, name in enumerate(known):
+        by_value[_value(name)] = -1 if _value(name) in by_value else number
+    used = {index[name] for name in names if name in index}
+    matched = [by_value.get(_value(name), -1) for name in names]
+    found = [
+        index.get(name, -1 if number in used else number)
+        for name, number in zip(names, matched, strict=True)
+    ]
+    return np.array(found, np.int32)
+
+
+def _respelled(labels: list[str], known: list[str]) -> list[str]:
+    names = sorted(set(labels))
+    found = zip(names, match_classes(names, known), strict=True)
+    spelling = {name: known[at] if at >= 0 else name for name, at in found}
+    return [spelling[name] for name in labels]
+
+
+def _value(name: str) -> object:
+    if re.fullmatch(r"[+-]?\d+(\.\d*)?([eE][+-]?\d{1,3})?", name):
+        return Decimal(name)
+    return unicodedata.normalize("NFC", name)

@@ -1,0 +1,77 @@
+"""The options of every command that reads data."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from typing import Any
+
+import click
+
+from llknn_pipeline.readers.options import CHOICES, ReadOptions
+
+_SOURCE = "NAME_OR_FILE"
+_OPTIONS = [
+    click.option(
+        "--features",
+        metavar="NAMES",
+        help="The variable that holds the features, or their columns, such as 'a,b,pixel_*'.",
+    ),
+    click.option(
+        "--labels",
+        metavar=_SOURCE,
+        help="The labels' column (a name, 'first' or 'last'), variable or file, or 'none'.",
+    ),
+    click.option("--ids", metavar=_SOURCE, help="The samples' ids, given like --labels."),
+    click.option("--groups", metavar=_SOURCE, help="The samples' groups, given like --labels."),
+    click.option(
+        "--exclude",
+        metavar="PATTERN",
+        multiple=True,
+        help="Columns or files to leave out, such as '*Ambient*'. May be repeated.",
+    ),
+    click.option(
+        "--split",
+        type=click.Choice(CHOICES["split"]),
+        help="Read one split of a file or folder that holds both.",
+    ),
+    click.option(
+        "--skip-bad-rows", is_flag=True, help="Leave out and list rows and images that are bad."
+    ),
+    click.option("--header/--no-header", default=None, help="Whether a table names its columns."),
+    click.option("--delimiter", metavar="CHARACTER", help="A text table's separator, or 'tab'."),
+    click.option("--decimal", metavar="MARK", help="A text table's decimal mark, '.' or ','."),
+    click.option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1250."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option(
+        "--samples-in",
+        type=click.Choice(CHOICES["samples_in"]),
+        help="Whether an array's samples are its rows or its columns.",
+    ),
+    click.option("--first-index", type=int, help="The first column of a libsvm file, 0 or 1."),
+    click.option(
+        "--fill-absent-chunks",
+        is_flag=True,
+        help="Read a Zarr array's absent chunks as its fill value.",
+    ),
+    click.option(
+        "--image-size", metavar="HxW", help="Resize images to these grey pixels [default: 32x32]."
+    ),
+    click.option(
+        "--embed",
+        metavar="MODEL",
+        help="Take image features from this network: a Hugging Face name or a folder.",
+    ),
+]
+
+
+def read_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options to `command`, which gets them as one keyword, `read`."""
+
+    @wraps(command)
+    def with_read_options(*args: Any, **given: Any) -> Any:
+        read = ReadOptions(**{field.name: given.pop(field.name) for field in fields(ReadOptions)})
+        return command(*args, read=read, **given)
+
+    for option in reversed(_OPTIONS):
+        option(with_read_options)
+    return with_read_options

@@ -1,0 +1,1 @@
+"""Users' files as blocks of rows. `formats.read` is the way in; nothing is imported here."""

@@ -1,0 +1,270 @@
+"""Which of a table's columns are the features, labels, ids and groups."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+from llknn.errors import InputError
+from llknn_pipeline.readers import names
+from llknn_pipeline.readers.cells import is_missing, is_number, to_number
+from llknn_pipeline.readers.limits import check_width
+from llknn_pipeline.readers.reading import NONE, ROLES, Request
+from llknn_pipeline.stores.form import Form, plain_name, positions_by_name
+
+_N_PROBED = 25
+_MIN_COUNTER_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Column:
+    """A name (the position from 1, in a table with no header) and the first cells, as text."""
+
+    name: str
+    cells: Sequence[str]
+
+    @cached_property
+    def is_empty(self) -> bool:
+        return not any(cell.strip() for cell in self.cells)
+
+    @cached_property
+    def is_text(self) -> bool:
+        """Mostly words. A few among numbers are bad cells instead."""
+        probed = self.cells[:: max(1, len(self.cells) // _N_PROBED)]
+        filled = [cell for cell in probed if not is_missing(cell)]
+        return 2 * sum(map(is_number, filled)) < len(filled)
+
+    @property
+    def repeats(self) -> bool:
+        return len(set(self.cells)) < len(self.cells)
+
+    @property
+    def is_whole(self) -> bool:
+        numbers = (to_number(cell.replace(",", "."), None) for cell in set(self.cells))
+        return all(number is None or number.is_integer() for number in numbers)
+
+    @property
+    def counts_rows(self) -> bool:
+        cells = [cell.strip() for cell in self.cells]
+        return len(cells) >= _MIN_COUNTER_ROWS and any(
+            cells == [str(row + first) for row in range(len(cells))] for first in (0, 1)
+        )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The positions of the features and of each role's column."""
+
+    features: list[int]
+    roles: dict[str, int]
+    form: Form
+
+
+def lay_out(columns: list[Column], named: bool, request: Request, source: object) -> Layout:
+    return _Chooser(columns, named, request, source).layout()
+
+
+class _Chooser:
+    """Takes columns out of `free`, from the surest role to the least sure."""
+
+    def __init__(self, columns: list[Column], named: bool, request: Request, source: object):
+        self.columns, self.named, self.request, self.source = columns, named, request, source
+        self.options, self.like = request.options, request.like
+        self.names = [column.name for column in columns]
+        self.free = [
+            at
+            for at, column in enumerate(columns)
+            if (named and column.name) or not column.is_empty
+        ]
+        self.roles: dict[str, int] = {}
+
+    def layout(self) -> Layout:
+        for role in ROLES:
+            if (name := getattr(self.options, role)) not in (None, NONE):
+                self._assign(role, self._find(name, role))
+        self._leave_out(self._matching(self.options.exclude, "exclude"), "excluded")
+        features = self._stated_features()
+        if features is not None:
+            self.free = sorted(set(self.free) - set(features))
+        self._take_named_labels()
+        self._take_ids()
+        if "labels" not in self.roles and self.options.labels != NONE:
+            self._infer_labels(features_are_free=features is None)
+        if features is None:
+            features = self.free
+        else:
+            self._leave_out(self.free, "not among the features")
+        self._check(features)
+        return Layout(features, self.roles, self._form(features))
+
+    def _listed(self, positions: Sequence[int]) -> str:
+        return names.listed([self.names[at] for at in positions])
+
+    def _assign(self, role: str, at: int) -> None:
+        self.roles[role] = at
+        self.free = [other for other in self.free if other != at]
+        self.request.notes.append(f"{role}: column {self.names[at] or at + 1!r}")
+
+    def _leave_out(self, positions: list[int], why: str) -> None:
+        if positions:
+            self.request.notes.append(f"columns left out ({why}): {self._listed(positions)}")
+            self.free = sorted(set(self.free) - set(positions))
+
+    def _find(self, name: str, option: str) -> int:
+        found = [at for at, own in enumerate(self.names) if own == name] or [
+            at for at, own in enumerate(self.names) if plain_name(own) == plain_name(name)
+        ]
+        if len(found) > 1:
+            raise InputError(
+                f"{self.source} has {len(found)} columns named {name!r}; "
+                f"give --{option} a position, such as {found[-1] + 1}"
+            )
+        if found:
+            return found[0]
+        if name in ("first", "last") and self.free:
+            return self.free[0 if name == "first" else -1]
+        if name.isdecimal() and 1 <= int(name) <= len(self.names):
+            return int(name) - 1
+        raise InputError(
+            f"--{option} {name} is neither a file nor a column of {self.source}, "
+            f"which has {names.listed(self.names)}"
+        )
+
+    def _matching(self, patterns: Sequence[str], option: str) -> list[int]:
+        found: set[int] = set()
+        for pattern in patterns:
+            parts = [pattern] if pattern in self.names else pattern.split(",")
+            for part in parts:
+                matched = [at for at in self.free if names.matches(self.names[at], [part])]
+                # A test file may well lack a column that was excluded from training.
+                if not matched and not (option == "exclude" and self.like):
+                    raise InputError(f"--{option} {part} matches no column of {self.source}")
+                found.update(matched)
+        return sorted(found)
+
+    def _stated_features(self) -> list[int] | None:
+        if self.like and self.like.columns and self.named:
+            free_names = [self.names[at] for at in self.free]
+            found = positions_by_name(free_names, self.like.columns, self.source)
+            return [self.free[at] for at in found]
+        if self.options.features:
+            return self._matching([self.options.features], "features")
+        return None
+
+    def _take_named_labels(self) -> None:
+        if "labels" in self.roles or not self.named:
+            return
+        known = plain_name(self.like.label_column or "") if self.like else ""
+        found = [at for at in self.free if known and plain_name(self.names[at]) == known]
+        if not found:
+            found = [at for at in self.free if names.suggests_labels(self.names[at])]
+            if "x" in map(plain_name, self.names):
+                found = [at for at in found if plain_name(self.names[at]) != "y"]
+            found = [at for at in found if self.columns[at].is_whole]
+        if self.options.labels == NONE:
+            self._leave_out(found, "named like labels")
+        elif len(found) > 1 and self.request.labelled is not False:
+            raise self._which_labels(found, "; --exclude the others if they give the class away")
+        elif len(found) == 1:
+            self._take_labels(found[0])
+
+    def _take_labels(self, at: int) -> None:
+        has_gaps = any(cell.strip() in ("", "?") for cell in self.columns[at].cells)
+        if has_gaps and self.request.labelled is False:
+            self._leave_out([at], "labels with gaps")
+        else:
+            self._assign("labels", at)
+
+    def _take_ids(self) -> None:
+        """An id left among the features would give the class away in a sorted file."""
+        if self.options.ids == NONE:
+            return
+        found = [at for at in self.free if self.named and self._is_named_like_ids(at)]
+        first = self.free[:1]
+        is_spare = not self.like or len(self.free) > self.like.width
+        if first and first[0] not in found and is_spare and self.columns[first[0]].counts_rows:
+            found += first
+        unique = [at for at in found if not self.columns[at].repeats]
+        unique.sort(key=lambda at: names.suggests_row_numbers(self.names[at]))
+        if unique and "ids" not in self.roles:
+            self._assign("ids", unique[0])
+        self._leave_out([at for at in found if at in self.free], "ids")
+
+    def _is_named_like_ids(self, at: int) -> bool:
+        name, column = self.names[at], self.columns[at]
+        if plain_name(name) == "name" and column.repeats:
+            return False
+        return (names.suggests_ids(name) or names.suggests_a_key(name)) and column.is_whole
+
+    def _infer_labels(self, *, features_are_free: bool) -> None:
+        """Find labels that no name points to."""
+        text = [at for at in self.free if self.columns[at].is_text]
+        unique = [at for at in text if not self.columns[at].repeats]
+        is_long = len(self.columns[0].cells) >= _MIN_COUNTER_ROWS
+        if len(unique) == 1 and "ids" not in self.roles and (is_long or len(text) > 1):
+            self._assign("ids", unique[0])
+            text.remove(unique[0])
+        n_spare = len(self.free) - (self.like.width if self.like and features_are_free else 0)
+        if self.like and not self.named and n_spare == 1 and self.like.label_end:
+            found = text or [self._find(self.like.label_end, "labels")]
+        elif self.request.labelled is False or (self.like and n_spare < 1):
+            found = text if len(text) == 1 and features_are_free else []
+        else:
+            found = text or self._whole_ends()
+        if len(found) > 1:
+            raise self._which_labels(found, ", or --labels none" * (not self.request.labelled))
+        if found:
+            self._take_labels(found[0])
+        elif self.request.labelled:
+            raise InputError(f"{self.source} has no column of labels; give --labels COLUMN_OR_FILE")
+
+    def _whole_ends(self) -> list[int]:
+        ends = sorted({*self.free[:1], *self.free[-1:]})
+        whole = [at for at in ends if self.columns[at].is_whole and self.columns[at].repeats]
+        # Under a header, a leading column of integers is as often an age or a count.
+        return ends if self.named and whole == ends[:1] else whole
+
+    def _which_labels(self, found: list[int], advice: str) -> InputError:
+        ends = {} if self.named else {self.free[0]: "first", self.free[-1]: "last"}
+        options = " or ".join(f"--labels {ends.get(at, repr(self.names[at]))}" for at in found[:4])
+        return InputError(
+            f"{self.source}: the labels could be any of the columns {self._listed(found)}; "
+            f"give {options}{advice}"
+        )
+
+    def _check(self, features: list[int]) -> None:
+        if text := [at for at in features if self.columns[at].is_text]:
+            column = self.columns[text[0]]
+            example = next(cell for cell in column.cells if cell and not is_number(cell))
+            raise InputError(
+                f"{self.source}: column {column.name!r} holds text, such as {example!r}; give "
+                f"--exclude {','.join(self.names[at] for at in text[:8])!r}, or use it as "
+                "--labels, --ids or --groups"
+            )
+        check_width(len(features), self.source)
+
+    def _form(self, features: list[int]) -> Form:
+        chosen = tuple(self.names[at] for at in features)
+        repeated = [name for name, count in Counter(map(plain_name, chosen)).items() if count > 1]
+        if self.named and repeated:
+            self.request.notes.append(f"repeated column names: {names.listed(repeated)}")
+        at = self.roles.get("labels")
+        end = None if at is None else "first" if at < min(features) else "last"
+        return Form(
+            len(features),
+            columns=chosen if self.named else None,
+            image_shape=_pixel_grid(chosen),
+            label_column=self.names[at] if at is not None and self.named else None,
+            label_end=end if at is not None and not min(features) < at < max(features) else None,
+        )
+
+
+def _pixel_grid(columns: tuple[str, ...]) -> tuple[int, int] | None:
+    """The image that names such as `pixel_0_0` or `1x1` spell out, row by row."""
+    found = [re.fullmatch(r"(?:pixel_?)(\d+)_(\d+)|(\d+)x(\d+)", name.lower()) for name in columns]
+    cells = [tuple(int(part) for part in match.groups() if part) for match in found if match]
+    rows, across = sorted({cell[0] for cell in cells}), sorted({cell[1] for cell in cells})
+    is_grid = len(cells) == len(columns) == len(rows) * len(across)
+    return (len(rows), len(across)) if is_grid and cells == list(product(rows, across)) else None

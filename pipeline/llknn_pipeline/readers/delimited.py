@@ -1,0 +1,132 @@
+"""CSV and its kin.
+
+pyarrow reads clean pieces fast. The first piece, and any that it cannot take whole, are read row
+by row instead, which is more lenient and knows where each fault is.
+"""
+
+import csv
+import io
+from collections.abc import Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from llknn.errors import InputError
+from llknn_pipeline.readers.cells import is_number
+from llknn_pipeline.readers.reading import Block, Reading, Request, map_ahead
+from llknn_pipeline.readers.source import Source
+from llknn_pipeline.readers.table import Row, Table, is_blank, open_table
+
+_DELIMITERS = "\t;,| "
+_N_PROBED_LINES = 20
+_N_PROBED_CHARACTERS = 1000
+
+
+def read(source: Source, request: Request, pieces: Iterator[tuple[int, str]]) -> Reading:
+    line, first = next(pieces, (1, ""))
+    delimiter = request.options.delimiter or find_delimiter(first)
+    request.notes.append(f"text table, separated by {delimiter!r}")
+    table, rows = open_table(split_rows(first, line, delimiter, source), request, source)
+
+    def blocks() -> Iterator[Block]:
+        yield table.block(rows)
+        yield from map_ahead(partial(_read_piece, table, delimiter), pieces)
+
+    return Reading(table.layout.form, blocks())
+
+
+def find_delimiter(text: str) -> str:
+    """The one that leaves the most text in numeric cells, which decimal commas cannot mislead."""
+    lines = [line[:_N_PROBED_CHARACTERS] for line in text.split("\n") if line.strip()]
+    probed = lines[:: max(1, len(lines) // _N_PROBED_LINES)]
+
+    def score(delimiter: str) -> tuple[int, int]:
+        rows = [next(csv.reader([line], delimiter=delimiter)) for line in probed]
+        split = [cells for cells in rows if len(cells) > 1]
+        numeric = (cell.strip() for cells in split for cell in cells if is_number(cell))
+        return sum(map(len, numeric)), len(split)
+
+    return max(_DELIMITERS, key=score)
+
+
+def split_rows(text: str, first_line: int, delimiter: str, source: object) -> list[Row]:
+    lines = io.StringIO(text)
+    reader = csv.reader(
+        (line.strip() for line in lines) if delimiter == " " else lines,
+        delimiter=delimiter,
+        skipinitialspace=True,
+    )
+    rows, number = [], first_line
+    try:
+        for cells in reader:
+            n_lines = first_line + reader.line_num - number
+            # An unclosed quote swallows the rows below it, which must not pass for one cell.
+            if n_lines > 1 and any(map(partial(_holds_a_row, cells, delimiter), cells)):
+                raise csv.Error("a quote is not closed")
+            if not is_blank(cells):
+                rows.append((number, cells))
+            number += n_lines
+    except csv.Error as error:
+        raise InputError(f"{source}, row {number}: {error}") from error
+    return rows
+
+
+def _holds_a_row(cells: list[str], delimiter: str, cell: str) -> bool:
+    parts = cell.partition("\n")[2].split(delimiter)
+    return 2 * sum(map(is_number, parts)) >= max(len(cells), len(parts), 2)
+
+
+def _read_piece(table: Table, delimiter: str, piece: tuple[int, str]) -> Block:
+    line, text = piece
+    return _read_clean(table, delimiter, line, text) or table.block(
+        split_rows(text, line, delimiter, table.source)
+    )
+
+
+def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | None:
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    content = text.encode()
+    features = [str(at) for at in table.layout.features]
+    texts = {
+        str(at) for at in (*table.layout.roles.values(), *range(table.n_used, len(table.names)))
+    }
+    types = dict.fromkeys(features, pa.float64()) | dict.fromkeys(texts, pa.string())
+    try:
+        read = arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(
+                use_threads=False,
+                block_size=len(content) + 1,
+                column_names=[str(at) for at in range(len(table.names))],
+            ),
+            arrow_csv.ParseOptions(delimiter=delimiter),
+            arrow_csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=[],
+                decimal_point=table.decimal or ".",
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    cells = {int(name): [cell.strip() for cell in read[name].to_pylist()] for name in texts}
+    has_stray_cells = any(any(cells[at]) for at in range(table.n_used, len(table.names)))
+    has_quoted_text = '"' in text and any(
+        '"' in cell or "\n" in cell for at in cells for cell in cells[at]
+    )
+    if not read.num_rows or has_stray_cells or has_quoted_text:
+        return None
+    (batch,) = read.select(features).combine_chunks().to_batches()
+    with np.errstate(over="ignore"):
+        values = batch.to_tensor(row_major=False).to_numpy().astype(np.float32, order="C")
+
+    def place(row: int, column: int | None) -> str:
+        return table.place(line_numbers())(row, column)
+
+    @cache
+    def line_numbers() -> list[int]:
+        return [number for number, _ in split_rows(text, line, delimiter, table.source)]
+
+    return Block(values, {role: cells[at] for role, at in table.layout.roles.items()}, place)

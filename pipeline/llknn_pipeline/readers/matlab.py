@@ -1,0 +1,51 @@
+"""MATLAB files, v4 to v7.3. They are read whole, as MATLAB itself does."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from pymatreader import read_mat
+from scipy import sparse
+
+from llknn_pipeline.readers.arrays import Array
+from llknn_pipeline.readers.names import suggests_features
+from llknn_pipeline.readers.source import Source
+
+
+class _Densified:
+    """A sparse matrix, made dense a slice at a time."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._rows, self._columns = sparse.csr_array(matrix), sparse.csc_array(matrix)
+        self.shape, self.dtype = matrix.shape, matrix.dtype
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        if isinstance(key, tuple):
+            return self._columns[:, key[-1]].toarray()
+        return (self._rows if key is Ellipsis else self._rows[key]).toarray()
+
+
+def variables(source: Source) -> dict[str, Array]:
+    # The library warns of MATLAB objects, which are left out like any unused variable.
+    with source.on_disk() as path, warnings.catch_warnings(action="ignore"):
+        content = read_mat(path)
+    return dict(_flattened("", content))
+
+
+def _flattened(name: str, value: Any) -> Iterator[tuple[str, Array]]:
+    """A struct's fields are named `struct/field`."""
+    if isinstance(value, dict):
+        for field, inner in value.items():
+            if not field.startswith(("__", "#")):
+                yield from _flattened(f"{name}/{field}".lstrip("/"), inner)
+    elif sparse.issparse(value):
+        yield name, _Densified(value)
+    else:
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            return  # a cell array of unequal parts
+        # The library squeezes a single sample into a vector.
+        is_one_sample = array.ndim == 1 and suggests_features(name.rpartition("/")[2])
+        yield name, array[np.newaxis] if is_one_sample else array

@@ -1,0 +1,56 @@
+"""The options that settle how a file is read. Light, so that `--help` is instant."""
+
+import re
+from dataclasses import dataclass
+
+from llknn.errors import InputError
+
+CHOICES = {
+    "split": ("train", "test"),
+    "samples_in": ("rows", "columns"),
+    "decimal": (".", ","),
+    "first_index": (0, 1),
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """None means: infer it from the file, and stop where two readings are possible."""
+
+    features: str | None = None
+    labels: str | None = None
+    ids: str | None = None
+    groups: str | None = None
+    exclude: tuple[str, ...] = ()
+    split: str | None = None
+    skip_bad_rows: bool = False
+    header: bool | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    samples_in: str | None = None
+    first_index: int | None = None
+    fill_absent_chunks: bool = False
+    image_size: str | None = None
+    embed: str | None = None
+
+    def __post_init__(self) -> None:
+        # Job files and Python callers give lists, numbers and paths.
+        patterns = [self.exclude] if isinstance(self.exclude, str) else self.exclude
+        object.__setattr__(self, "exclude", tuple(map(str, patterns)))
+        for name in ("features", "labels", "ids", "groups", "sheet", "image_size", "embed"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(value))
+        if self.delimiter in ("tab", "\\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in (None, *choices):
+                listed = " or ".join(map(repr, choices))
+                raise InputError(f"{name} must be {listed}, not {getattr(self, name)!r}")
+        if self.delimiter is not None and len(self.delimiter) != 1:
+            raise InputError(f"delimiter must be one character or 'tab', not {self.delimiter!r}")
+        if self.image_size and not re.fullmatch(r"[1-9]\d*(x[1-9]\d*)?", self.image_size):
+            raise InputError(f"image_size must be HEIGHTxWIDTH, not {self.image_size!r}")
+        if self.image_size and self.embed:
+            raise InputError("give --image-size for grey pixels or --embed for a network, not both")

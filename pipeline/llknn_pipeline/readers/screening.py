@@ -1,0 +1,136 @@
+"""The checks that rows pass on their way into a store, whatever their format."""
+
+from collections.abc import Iterable, Iterator
+from itertools import compress
+
+import numpy as np
+
+from llknn.errors import InputError
+from llknn_pipeline.readers.limits import MAX_CLASSES
+from llknn_pipeline.readers.reading import Block, Request
+from llknn_pipeline.readers.second_files import SecondFile
+
+_N_LISTED_FAULTS = 20
+
+
+def attach(blocks: Iterable[Block], role: str, file: SecondFile, source: object) -> Iterator[Block]:
+    """Give rows their values from a second file: by id where both have ids, else in order."""
+    n_rows, is_keyed = 0, False
+    for block in blocks:
+        ids = block.text.get("ids", [])
+        if n_rows == 0 and file.keys and ids:
+            is_keyed = any(_look_up(file, key) is not None for key in ids)
+            if not is_keyed and not file.counts_rows:
+                raise InputError(
+                    f"{file.source} has none of the ids of {source}, such as {ids[0]!r}"
+                )
+        start, n_rows = n_rows, n_rows + len(block.features)
+        if is_keyed:
+            block.text[role] = [_look_up(file, key) or "" for key in ids]
+        else:
+            block.text[role] = file.values[start:n_rows]
+        if is_keyed or n_rows <= len(file.values):
+            yield block
+    if not is_keyed and n_rows != len(file.values):
+        raise InputError(
+            f"{source} has {n_rows} rows, but {file.source} has {len(file.values)} {role}"
+            + f"; if {file.values[0]!r} is its header, rename it {role[:-1]!r}"
+            * (len(file.values) == n_rows + 1)
+        )
+
+
+def _look_up(file: SecondFile, key: str) -> str | None:
+    """An image is listed by its path, its name, or its name with no extension."""
+    name = key.rpartition("/")[2]
+    spellings = (key, name, name.rpartition(".")[0])
+    return next((file.by_key[each] for each in spellings if each in file.by_key), None)
+
+
+def refusal(faults: dict[int, str]) -> InputError:
+    return InputError(f"{faults[min(faults)]} (--skip-bad-rows leaves such rows out)")
+
+
+class Screen:
+    """Stops at the first bad row, or if asked leaves bad rows out and keeps their list."""
+
+    def __init__(self, request: Request, source: object) -> None:
+        self._request, self._source = request, source
+        self._classes: set[str] = set()
+        self._n_seen = 0
+        self.n_rows = 0
+        self.n_train: int | None = None
+        self.skipped: list[str] = []
+
+    def passed(self, block: Block) -> Block:
+        """The block's good rows, as float32."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            features = block.features.astype(np.float32, copy=False)
+        faults = _missing_text(block) | _non_finite(block, features) | block.faults
+        text, n_seen = block.text, self._n_seen + len(features)
+        if self._request.options.skip_bad_rows:
+            # Rows keep their numbers, so that results still line up with the file.
+            text = {"ids": list(map(str, range(self._n_seen, n_seen)))} | text
+        elif faults:
+            raise refusal(faults)
+        if faults:
+            self.skipped += [faults[row] for row in sorted(faults)]
+            is_good = np.isin(np.arange(len(features)), list(faults), invert=True)
+            features = features[is_good]
+            text = {role: list(compress(values, is_good)) for role, values in text.items()}
+        self._classes.update(text.get("labels", ()))
+        if len(self._classes) > MAX_CLASSES:
+            raise InputError(
+                f"{self._source} has over {MAX_CLASSES:,} classes, the limit; check --labels"
+            )
+        if block.is_test and self.n_train is None:
+            self.n_train = self.n_rows
+        self._n_seen, self.n_rows = n_seen, self.n_rows + len(features)
+        return Block(features, text, block.place)
+
+    def conclude(self, width: int) -> list[str]:
+        """Notes on all the rows together."""
+        if self.n_rows == 0 or self.n_train in (0, self.n_rows):
+            first = f"; the first bad one is {self.skipped[0]}" if self.skipped else ""
+            part = " in one of its splits" if self.n_rows else ""
+            raise InputError(f"{self._source} has no usable rows{part}{first}")
+        classes = f"{len(self._classes):,} classes" if self._classes else "no labels"
+        notes = [f"{self.n_rows:,} rows x {width:,} features, {classes}"]
+        if self.n_train:
+            notes.append(
+                f"{self.n_train:,} training rows, then {self.n_rows - self.n_train:,} test rows"
+            )
+        spellings: dict[str, str] = {}
+        for name in sorted(self._classes):
+            if (other := spellings.setdefault(name.casefold(), name)) != name:
+                notes.append(
+                    f"labels that differ only in case are two classes: {other!r}, {name!r}"
+                )
+                break
+        notes += [f"skipped {fault}" for fault in self.skipped[:_N_LISTED_FAULTS]]
+        if len(self.skipped) > _N_LISTED_FAULTS:
+            notes.append(
+                f"skipped {len(self.skipped):,} rows in all; see the store's 'skipped' array"
+            )
+        return notes
+
+
+def _non_finite(block: Block, features: np.ndarray) -> dict[int, str]:
+    if block.features.dtype.kind != "f" or (is_finite := np.isfinite(features)).all():
+        return {}
+    faults = {}
+    for row in np.flatnonzero(~is_finite.all(axis=1)).tolist():
+        column = int(is_finite[row].argmin())
+        value = block.features[row, column]
+        cause = "missing or NaN" if np.isnan(value) else "infinite or too large for float32"
+        faults[row] = f"{block.place(row, column)}: the value is {cause}"
+    return faults
+
+
+def _missing_text(block: Block) -> dict[int, str]:
+    return {
+        row: f"{block.place(row, None)}: the {role[:-1]} is missing"
+        for role, values in block.text.items()
+        if role != "ids" and "" in values
+        for row, value in enumerate(values)
+        if not value
+    }
