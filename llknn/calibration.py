@@ -1,0 +1,103 @@
+"""Probabilities from class scores: a softmax whose shape is fitted on held-out rows.
+
+A class's logit is `sharpness * sign(s) |s|^power`, with the score `s` over the sample's total
+positive score to the power `share`. Each step keeps the order of a sample's classes, so the most
+probable class is the predicted one.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from llknn.rules import Scores, winners
+
+_POWERS = (0.5, 1.0)
+_SHARES = (0.0, 0.5, 1.0)
+_LOG_SHARPNESS = (-2.0, 7.0)
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class Calibration:
+    sharpness: float
+    power: float
+    share: float
+
+    def probabilities(self, scores: Scores) -> tuple[Scores, np.ndarray]:
+        """The probability of each stored score's class, and of any other class of each sample."""
+        softmax = _Softmax(scores, self.power, self.share)
+        stored, other, total = softmax.weights(self.sharpness)
+        values = stored / total[softmax.sample]
+        return Scores((values, scores.indices, scores.indptr), shape=scores.shape), other / total
+
+    def dense(self, scores: Scores) -> np.ndarray:
+        stored, other = self.probabilities(scores)
+        table = np.repeat(other[:, None], scores.shape[1], axis=1)
+        table[_samples_of(scores), scores.indices] = stored.data
+        return table
+
+    def of_classes(self, scores: Scores, classes: np.ndarray) -> np.ndarray:
+        """The probabilities of `classes` (samples, k), and 0 where a class is -1."""
+        stored, other = self.probabilities(scores)
+        stored.data += 1  # Tells a stored probability that underflowed from one not stored.
+        samples = np.repeat(np.arange(len(classes)), classes.shape[1])
+        found = np.asarray(stored[samples, classes.ravel()]).reshape(classes.shape)
+        return np.where(found > 0, found - 1, other[:, None]) * (classes >= 0)
+
+
+def fit_calibration(scores: Scores, labels: np.ndarray) -> Calibration:
+    """The softmax whose confidence best predicts whether the predicted class is right."""
+    is_right = winners(scores) == labels
+    # Platt's soft targets: a few held-out rows without an error are no proof of certainty.
+    target = np.where(is_right, 1 - 1 / (is_right.sum() + 2), 1 / (len(labels) + 2))
+    best_loss, best = np.inf, Calibration(1.0, 1.0, 0.0)
+    for power, share in product(_POWERS, _SHARES):
+        softmax = _Softmax(scores, power, share)
+        loss, sharpness = _fit_sharpness(softmax, target)
+        if loss < best_loss:
+            best_loss, best = loss, Calibration(sharpness, power, share)
+    return best
+
+
+def _samples_of(scores: Scores) -> np.ndarray:
+    return np.repeat(np.arange(scores.shape[0]), np.diff(scores.indptr))
+
+
+class _Softmax:
+    """Logits at sharpness 1, less each sample's largest."""
+
+    def __init__(self, scores: Scores, power: float, share: float) -> None:
+        n_samples, n_classes = scores.shape
+        self.sample = _samples_of(scores)
+        total = np.bincount(self.sample, np.maximum(scores.data, 0), n_samples)
+        scaled = scores.data / np.where(total > 0, total, 1)[self.sample] ** share
+        logits = np.copysign(np.abs(scaled) ** power, scaled)
+        self._n_other = n_classes - np.diff(scores.indptr)
+        peak = np.where(self._n_other > 0, 0, -np.inf)
+        np.maximum.at(peak, self.sample, logits)
+        self.typical_peak = float(np.median(np.abs(peak))) or 1.0
+        self._stored, self._other = logits - peak[self.sample], np.minimum(-peak, 0)
+
+    def weights(self, sharpness: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Unnormalised probabilities of stored and other classes, and their sums. The top is 1."""
+        stored, other = np.exp(sharpness * self._stored), np.exp(sharpness * self._other)
+        return stored, other, np.bincount(self.sample, stored, len(other)) + self._n_other * other
+
+
+def _fit_sharpness(softmax: _Softmax, target: np.ndarray) -> tuple[float, float]:
+    """The least log loss, and its sharpness, by golden-section search."""
+
+    def loss(log_sharpness: float) -> float:
+        total = softmax.weights(np.exp(log_sharpness) / softmax.typical_peak)[2]
+        return float(np.mean(np.log(total) - (1 - target) * np.log(np.maximum(total - 1, 1e-12))))
+
+    low, high = _LOG_SHARPNESS
+    inner = high - _GOLDEN * (high - low)
+    inner_loss = loss(inner)
+    for _ in range(12):
+        mirror = low + high - inner
+        if (mirror_loss := loss(mirror)) < inner_loss:
+            inner, inner_loss, mirror = mirror, mirror_loss, inner
+        low, high = (low, mirror) if mirror > inner else (mirror, high)
+    return inner_loss, float(np.exp(inner) / softmax.typical_peak)

@@ -1,0 +1,50 @@
+"""Steps 5 and 6 of the model on rows as given: the prior, and the code."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from llknn.defaults import resolve_coding
+from llknn.parallel import batches, thread_map
+from llknn.settings import CodingSettings
+from llknn.solvers.engine import Encoding, Engine, batch_rows, make_dictionary, objective_of
+from llknn.solvers.plan import choose_plan
+from llknn.validation import as_rows
+
+
+def encode(training: Any, samples: Any, *, n_jobs: int | None = None, **settings: Any) -> Encoding:
+    """Code each row of `samples` (t, n) over the rows of `training` (m, n).
+
+    `settings` are those of `LLKNNCoder`. The result has `codes`, a (t, m) CSR matrix, and each
+    sample's `gap` and `n_iter`.
+    """
+    checked = CodingSettings.of(settings, "encode")
+    rows = as_rows(training, "training")
+    samples = as_rows(samples, "samples", rows.shape[1])
+    return encode_with(make_engine(rows, checked), samples, n_jobs)
+
+
+def make_engine(rows: np.ndarray, settings: CodingSettings) -> Engine:
+    settings = resolve_coding(settings)
+    dictionary, objective = make_dictionary(rows, settings), objective_of(settings)
+    return Engine(dictionary, objective, choose_plan(dictionary, objective, settings.solver))
+
+
+def encode_with(engine: Engine, samples: np.ndarray, n_jobs: int | None) -> Encoding:
+    parts = batches(samples, batch_rows(engine.dictionary.size))
+    encoding = Encoding.stack(thread_map(n_jobs, engine.solve, parts))
+    warn_if_unconverged(encoding.gap, engine.objective.tol)
+    return encoding
+
+
+def warn_if_unconverged(gap: np.ndarray, tol: float) -> None:
+    if missed := np.count_nonzero(gap > tol):
+        from sklearn.exceptions import ConvergenceWarning
+
+        warnings.warn(
+            f"{missed} of {len(gap)} samples missed tol={tol:g}; the largest gap is "
+            f"{gap.max():.1e}. Raise max_iter, or tol if it is near the limit of float64",
+            ConvergenceWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,1 @@
+"""scikit-learn estimators: each checks its input once, over a core that does not."""

@@ -1,0 +1,104 @@
+"""The classifier as a scikit-learn estimator."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import unique_labels
+from sklearn.utils.validation import check_is_fitted
+
+from llknn.audit import Audit, audit
+from llknn.encoding import warn_if_unconverged
+from llknn.estimators.checking import CheckingEstimator
+from llknn.explanation import Explanation, explain
+from llknn.fitting import extend_model, fit_model
+from llknn.model import Decision
+from llknn.parallel import batches, thread_map
+from llknn.rules import Scores, winners
+from llknn.settings import Allowed, Settings
+from llknn.solvers.engine import batch_rows
+from llknn.training_set import TrainingSet
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
+    """The Locally Linear KNN classifier: preprocess, code over all training rows, then decide.
+
+    The parameters are the settings of docs/settings.md, and `n_jobs` threads. Ties go to the
+    first of `classes_`. After `fit`, `settings_` holds every setting with `auto` resolved,
+    `solver_` names the solver in use, and `n_iter_` is the most iterations allowed.
+    """
+
+    n_jobs: int | None = None
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit on `X` (m, n) and its labels `y` (m,)."""
+        return self._fit(*self._labelled_rows(X, y))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add rows, of old or new classes, under the preprocessing that the first call fitted."""
+        if not hasattr(self, "classes_"):
+            return self._fit(*self._labelled_rows(X, y), classes)
+        rows, y = self._labelled_rows(X, y, reset=False)
+        known = unique_labels(self.classes_, y)
+        labels = np.searchsorted(known, np.r_[self.classes_[self._model.labels], y])
+        self._model, self.classes_ = extend_model(self._model, [rows], labels, len(known)), known
+        self.solver_ = self._model.heads[0].plan.solver
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = winners(self._scores(X))
+        return self.classes_[best]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The rule's scores, (t, classes); for two classes, the second's less the first's."""
+        scores = self._scores(X).toarray()
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    @available_if(lambda self: self.calibration_rows != 0)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities, (t, classes), calibrated on held-out training rows."""
+        scores = self._scores(X)
+        return self._model.heads[0].calibrations[self.settings_["rule"]].dense(scores)
+
+    def explain(self, X: Any, top: int = 3) -> list[Explanation]:
+        """For each row of `X`, its `top` classes and the training rows behind their scores."""
+        rows, top = self._new_rows(X), Allowed(int, 1).check("top", top)
+        model = self._model
+        samples = model.preprocessor.transform(rows)
+        ids = range(len(model.rows))
+        return explain(model, model.heads[0], samples, self.classes_.tolist(), ids, top)
+
+    def audit(self) -> Audit:
+        """The training rows, ranked by how strongly the others contradict their labels."""
+        check_is_fitted(self)
+        model, spread = self._model, partial(thread_map, self.n_jobs)
+        return audit(model, self.classes_, np.arange(len(model.rows)), lambda: model, spread)
+
+    def _fit(self, rows: np.ndarray, y: np.ndarray, classes: Any = None) -> Self:
+        known = np.unique(y) if classes is None else unique_labels(y, classes)
+        training = TrainingSet.of_array(rows, np.searchsorted(known, y), len(known))
+        self._model = fit_model(training, [self._choose_settings(training)])
+        self._model.prepare()
+        head = self._model.heads[0]
+        self.classes_, self.settings_ = known, head.settings.as_dict()
+        self.solver_, self.n_iter_ = head.plan.solver, head.settings.max_iter
+        return self
+
+    def _choose_settings(self, training: TrainingSet) -> Settings:
+        return Settings.taken_from(self)
+
+    def _scores(self, X: Any) -> Scores:
+        rows = self._new_rows(X)
+        model, rule = self._model, self.settings_["rule"]
+
+        def decide(batch: np.ndarray) -> Decision:
+            return model.decide(model.preprocessor.transform(batch), rules=[rule])[0]
+
+        parts = batches(rows, batch_rows(len(model.rows)))
+        decision = Decision.stack(thread_map(self.n_jobs, decide, parts))
+        warn_if_unconverged(decision.gap, self.settings_["tol"])
+        return decision.scores[rule]

@@ -1,0 +1,94 @@
+"""Fitting a model, and extending one with more rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from llknn.calibration import fit_calibration
+from llknn.defaults import resolve
+from llknn.errors import InputError
+from llknn.model import Decision, Head, Model
+from llknn.preprocessing.preprocessor import fit_preprocessor
+from llknn.settings import Settings
+from llknn.splits import stratified_sample
+from llknn.training_set import TrainingSet, row_digests
+
+_HELD_OUT_SHARE = 5
+
+
+def fit_model(training: TrainingSet, variants: Sequence[Settings]) -> Model:
+    """A model with one head for each of `variants`, which share their preprocessing."""
+    require_classes(training.labels)
+    model = _fit_uncalibrated(training, resolve(variants, training))
+    model.digests = np.concatenate([row_digests(block) for block in training.blocks()])
+    if count := max(settings.calibration_rows for settings in variants):
+        _calibrate(model, training, count)
+    return model
+
+
+def require_classes(labels: np.ndarray) -> None:
+    if not len(labels) or labels.min() == labels.max():
+        raise InputError("the training rows hold only 1 class; a classifier needs at least 2")
+
+
+def extend_model(
+    model: Model, blocks: Iterable[np.ndarray], labels: np.ndarray, n_classes: int
+) -> Model:
+    """A new model with `blocks` of rows added under the fitted preprocessing and calibration.
+
+    `labels` are those of the old rows and then the new, as the classes may be renumbered.
+    """
+    added = [(model.preprocessor.transform(block), row_digests(block)) for block in blocks]
+    rows, digests = map(np.concatenate, zip((model.rows, model.digests), *added, strict=True))
+    extended = Model(model.preprocessor, rows, labels, n_classes, digests=digests)
+    extended.heads = [
+        replace(head, plan=extended.engine(head.settings).plan) for head in model.heads
+    ]
+    return extended
+
+
+def leaving_out_is_honest(settings: Settings, n_rows: int, n_kept_columns: int) -> bool:
+    """Whether a training row, coded by the others, stands in for an unseen one.
+
+    It does not after MFA, which has seen its label, nor where PCA has so few rows for each
+    direction that every row has shaped some of them.
+    """
+    if settings.reduce != "pca":
+        return settings.reduce == "none"
+    return n_rows >= n_kept_columns * (20 if settings.whiten > 0.25 else 4)
+
+
+def _fit_uncalibrated(training: TrainingSet, variants: Sequence[Settings]) -> Model:
+    preprocessor, rows = fit_preprocessor(training, variants[0])
+    model = Model(preprocessor, rows, training.labels, training.n_classes)
+    model.heads = [Head(settings, model.engine(settings).plan) for settings in variants]
+    return model
+
+
+def _calibrate(model: Model, training: TrainingSet, count: int) -> None:
+    held_out, decisions = _decide_held_out(model, training, count)
+    model.heads = [
+        replace(
+            head,
+            calibrations={
+                rule: fit_calibration(scores, training.labels[held_out])
+                for rule, scores in decision.scores.items()
+            },
+        )
+        for head, decision in zip(model.heads, decisions, strict=True)
+    ]
+
+
+def _decide_held_out(
+    model: Model, training: TrainingSet, count: int
+) -> tuple[np.ndarray, list[Decision]]:
+    """Up to `count` training rows, and decisions on them by a model that has not used them."""
+    variants = [head.settings for head in model.heads]
+    seed, n_rows = variants[0].seed, len(training)
+    if leaving_out_is_honest(variants[0], *model.rows.shape) or n_rows < 2 * _HELD_OUT_SHARE:
+        held_out = stratified_sample(training.labels, count, seed)
+        return held_out, model.decide(model.rows[held_out], forbidden=held_out)
+    held_out = stratified_sample(training.labels, min(count, n_rows // _HELD_OUT_SHARE), seed)
+    rest = _fit_uncalibrated(training.subset(np.delete(np.arange(n_rows), held_out)), variants)
+    return held_out, rest.decide(rest.preprocessor.transform(training.subset(held_out).load()))

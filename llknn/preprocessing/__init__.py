@@ -1,0 +1,1 @@
+"""The steps before coding: the power transform, PCA and MFA, which `preprocessor` chains."""

@@ -1,0 +1,92 @@
+"""Exact principal components, from blocks of rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+
+@dataclass(frozen=True)
+class Components:
+    mean: np.ndarray  # (columns,)
+    axes: np.ndarray  # (columns, components), by falling variance
+    variances: np.ndarray  # (components,)
+
+    def matrix(self, count: int | None, whiten: float) -> np.ndarray:
+        """The map from centred rows to the first `count` components, whitened from 0 to 1."""
+        weights = self.variances[:count] ** (-whiten / 2)
+        return self.axes[:, :count] * weights.astype(self.axes.dtype)
+
+
+def principal_components(
+    blocks: Iterable[np.ndarray], n_rows: int, n_columns: int, count: int | None
+) -> Components:
+    """The first `count` components, less those whose variance is only rounding.
+
+    Tall data streams through a columns x columns scatter matrix. Wide data is held whole and
+    decomposed through its rows x rows Gram matrix, which is then the smaller.
+    """
+    if n_rows >= n_columns:
+        mean, scatter = _stream_scatter(blocks, n_rows, n_columns)
+        values, axes = _leading_eigenvectors(scatter, count)
+    else:
+        centred = gather(blocks, n_rows)
+        mean = centred.mean(axis=0, dtype=np.float64).astype(centred.dtype)
+        centred -= mean
+        values, vectors = _leading_eigenvectors(centred @ centred.T, count)
+        axes = centred.T @ (vectors / np.sqrt(values))
+    largest = axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]
+    axes *= np.where(largest < 0, -1, 1).astype(axes.dtype)
+    return Components(mean, axes, values / max(1, n_rows - 1))
+
+
+def gather(blocks: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
+    """Blocks as one new array, without holding them all twice."""
+    whole, start = np.empty(0), 0
+    for block in blocks:
+        if not start:
+            whole = np.empty((n_rows, block.shape[1]), block.dtype)
+        whole[start : start + len(block)] = block
+        start += len(block)
+    return whole
+
+
+def _stream_scatter(
+    blocks: Iterable[np.ndarray], n_rows: int, n_columns: int
+) -> tuple[np.ndarray, np.ndarray]:
+    scatter, total, origin = np.zeros((n_columns, n_columns)), np.zeros(n_columns), np.empty(0)
+    for block in _regroup(blocks, n_columns):
+        # Sums about a point inside the data do not cancel, however large its offset.
+        if not len(origin):
+            origin = block.mean(axis=0, dtype=np.float64).astype(block.dtype)
+        shifted = block - origin
+        scatter += shifted.T @ shifted
+        total += np.ones(len(block), block.dtype) @ shifted
+    scatter -= np.outer(total, total / n_rows)
+    return (origin + total / n_rows).astype(origin.dtype), scatter.astype(origin.dtype, copy=False)
+
+
+def _regroup(blocks: Iterable[np.ndarray], min_rows: int) -> Iterable[np.ndarray]:
+    """Join short blocks, so that each product outweighs adding it to the scatter matrix."""
+    held: list[np.ndarray] = []
+    for block in blocks:
+        held.append(block)
+        if sum(map(len, held)) >= min_rows:
+            yield block if len(held) == 1 else np.concatenate(held)
+            held = []
+    if held:
+        yield np.concatenate(held)
+
+
+def _leading_eigenvectors(matrix: np.ndarray, count: int | None) -> tuple[np.ndarray, np.ndarray]:
+    size = len(matrix)
+    count = min(count or size, size)
+    few = {"subset_by_index": (size - count, size - 1), "driver": "evr"}
+    options = few if 8 * count <= size else {"driver": "evd"}
+    values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, **options)
+    values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
+    if values[0] <= 0:  # All rows are equal.
+        return np.ones(1, matrix.dtype), np.zeros((size, 1), matrix.dtype)
+    rank = np.count_nonzero(values > values[0] * max(4 * np.finfo(matrix.dtype).eps, 1e-14))
+    return values[:rank], np.ascontiguousarray(vectors[:, :rank])

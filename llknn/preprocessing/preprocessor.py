@@ -1,0 +1,153 @@
+"""Steps 1 to 4 of the model, fitted on training rows: from raw features to unit rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from llknn.errors import InputError
+from llknn.preprocessing.mfa import fisher_directions
+from llknn.preprocessing.pca import Components, gather, principal_components
+from llknn.preprocessing.power import shifted_power
+from llknn.settings import MfaSettings, Settings
+from llknn.training_set import TrainingSet
+
+# Tables this narrow may mix units and offsets, and cost next to nothing in float64.
+_NARROW = 128
+_SAFE_MAGNITUDES = (1e-6, 1e6)
+
+
+@dataclass(frozen=True)
+class Preprocessor:
+    """`unit([((scale_rows(power(x)) - offset) / spread) @ matrix, lift])`, less absent parts."""
+
+    shift: float
+    power: float
+    unit_rows: bool
+    offset: np.ndarray | None = None
+    spread: np.ndarray | None = None
+    matrix: np.ndarray | None = None
+    lift: float | None = None
+
+    def __post_init__(self) -> None:
+        # BLAS rounds by memory layout, which must be the same once stored and loaded.
+        if self.matrix is not None:
+            object.__setattr__(self, "matrix", np.ascontiguousarray(self.matrix))
+
+    def reduce(self, rows: np.ndarray) -> np.ndarray:
+        """Steps 1 to 3."""
+        dtype = np.float64 if rows.shape[1] <= _NARROW else np.float32
+        rows = shifted_power(rows.astype(dtype, copy=False), self.shift, self.power)
+        if self.unit_rows:
+            rows = unit_length(rows)
+        if self.offset is not None:
+            rows = rows - self.offset
+        if self.spread is not None:
+            rows = rows / self.spread
+        return rows if self.matrix is None else rows @ self.matrix
+
+    def finish(self, reduced: np.ndarray) -> np.ndarray:
+        """Step 4."""
+        if self.lift is not None:
+            reduced = np.hstack([reduced, np.full((len(reduced), 1), self.lift, reduced.dtype)])
+        return unit_length(reduced).astype(np.float32, copy=False)
+
+    def transform(self, rows: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.finish(self.reduce(rows))
+
+
+def unit_length(rows: np.ndarray) -> np.ndarray:
+    """Each row over its length. Zero rows stay zero."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+    if not np.isfinite(lengths).all():
+        raise InputError("some features are too large for 32-bit arithmetic; scale them down")
+    return rows / np.where(lengths > 0, lengths, 1).astype(rows.dtype)[:, None]
+
+
+def fit_preprocessor(training: TrainingSet, settings: Settings) -> tuple[Preprocessor, np.ndarray]:
+    """The fitted steps, and the training rows after them. `settings` are resolved."""
+    front, components = decompose(training, settings, pca_size(settings))
+    return complete(training, settings, front, components)
+
+
+def pca_size(settings: Settings) -> int | None:
+    size = settings.mfa_pca if settings.reduce == "mfa" else settings.n_components
+    return size if isinstance(size, int) else None
+
+
+def decompose(
+    training: TrainingSet, settings: Settings, size: int | None
+) -> tuple[Preprocessor, Components | None]:
+    """The steps before PCA, and its decomposition, which serves every size and whitening."""
+    front = Preprocessor(settings.shift, float(settings.power), settings.scale == "unit")
+    if settings.scale == "standard":
+        front = _standardized(front, training)
+    elif settings.project is not None and settings.reduce != "none":
+        # Centring first equals centring after the projection, and lets both maps fold into one.
+        front = replace(_standardized(front, training), spread=None)
+    first = front.reduce(next(iter(training.blocks())))
+    magnitude = np.abs(first).max()
+    if magnitude and not _SAFE_MAGNITUDES[0] < magnitude < _SAFE_MAGNITUDES[1]:
+        # Rows end at unit length, so one common factor changes nothing but keeps squares finite.
+        front = replace(front, spread=np.full(training.width, magnitude))
+    if settings.project is not None:
+        faces = np.random.default_rng(settings.seed).standard_normal(
+            (settings.project, training.width), first.dtype
+        )
+        front = replace(front, matrix=unit_length(faces).T)
+    if settings.reduce == "none":
+        return front, None
+    blocks = map(front.reduce, training.blocks())
+    width = settings.project or training.width
+    return front, principal_components(blocks, len(training), width, size)
+
+
+def complete(
+    training: TrainingSet, settings: Settings, front: Preprocessor, components: Components | None
+) -> tuple[Preprocessor, np.ndarray]:
+    """The remaining steps, from `decompose`'s result."""
+    steps = front
+    if components is not None:
+        steps = _then(front, components, components.matrix(pca_size(settings), settings.whiten))
+    reduced = gather(map(steps.reduce, training.blocks()), len(training))
+    if settings.reduce == "mfa":
+        directions = fit_mfa(reduced, training.labels, settings)
+        steps, reduced = replace(steps, matrix=steps.matrix @ directions), reduced @ directions
+    if settings.lift is True:
+        mean_square = np.einsum("ij,ij->", reduced, reduced, dtype=np.float64) / len(reduced)
+        steps = replace(steps, lift=float(np.sqrt(mean_square)) or 1.0)
+    parts = np.array_split(reduced, 1 + reduced.size // (1 << 18))
+    return steps, gather(map(steps.finish, filter(len, parts)), len(reduced))
+
+
+def fit_mfa(reduced: np.ndarray, labels: np.ndarray, settings: MfaSettings) -> np.ndarray:
+    count = settings.n_components if isinstance(settings.n_components, int) else None
+    return fisher_directions(
+        reduced, labels, count, settings.mfa_neighbors, settings.mfa_pairs, settings.mfa_ridge
+    )
+
+
+def _standardized(front: Preprocessor, training: TrainingSet) -> Preprocessor:
+    origin = front.reduce(next(iter(training.blocks())))[0]
+    total, squares = np.zeros(training.width), np.zeros(training.width)
+    for block in training.blocks():
+        shifted = np.subtract(front.reduce(block), origin, dtype=np.float64)
+        total += shifted.sum(axis=0)
+        squares += np.einsum("ij,ij->j", shifted, shifted)
+    mean = total / len(training)
+    deviation = np.sqrt(np.maximum(squares / len(training) - mean**2, 0))
+    # A constant column says nothing about the classes, whatever it holds in a test row.
+    spread = np.where(deviation > 0, deviation, np.inf)
+    return replace(
+        front, offset=(origin + mean).astype(origin.dtype), spread=spread.astype(origin.dtype)
+    )
+
+
+def _then(front: Preprocessor, components: Components, matrix: np.ndarray) -> Preprocessor:
+    """Fold the centring and `matrix` into `front`."""
+    if front.matrix is not None:
+        matrix = front.matrix @ matrix
+    if front.offset is not None:  # The rows are centred already.
+        return replace(front, matrix=matrix)
+    offset = components.mean if front.spread is None else components.mean * front.spread
+    return replace(front, offset=offset, matrix=matrix)

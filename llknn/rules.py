@@ -1,0 +1,158 @@
+"""The cut-off and the two decision rules, at a cost in proportion to the codes' non-zeros.
+
+Both rules give each class a score, and the largest wins. `vote` sums the kept values. `mean`
+scores how much of `|x|^2` the class's kept terms explain, so the largest score is the smallest
+residual. A class with nothing kept scores 0 under both.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+
+from llknn.compiled import helper, kernel
+from llknn.solvers.dictionary import Dictionary
+
+Scores = scipy.sparse.csr_matrix  # (samples, classes)
+
+
+@dataclass(frozen=True)
+class RankedCodes:
+    """The non-zeros of some codes, by sample, then class, then falling value."""
+
+    shape: tuple[int, int]  # (samples, classes)
+    sample: np.ndarray
+    label: np.ndarray
+    row: np.ndarray
+    value: np.ndarray
+    rank: np.ndarray  # How many values of its class lie above it, zeros included.
+    starts: np.ndarray  # Where each run of one sample and one class begins.
+
+    def kept(self, top_k: int | None) -> np.ndarray:
+        return np.ones(len(self.rank), bool) if top_k is None else self.rank < top_k
+
+    def scores(self, terms: np.ndarray, top_k: int | None) -> Scores:
+        """Sum the kept entries' `terms` by class: `value` for vote, `mean_terms` for mean."""
+        sums = np.add.reduceat(terms * self.kept(top_k), self.starts)
+        bounds = np.searchsorted(self.sample[self.starts], np.arange(self.shape[0] + 1))
+        return Scores((sums, self.label[self.starts], bounds), shape=self.shape)
+
+    def has_positive(self) -> np.ndarray:
+        return np.bincount(self.sample[self.value > 0], minlength=self.shape[0]) > 0
+
+
+def rank_codes(
+    codes: scipy.sparse.csr_matrix, labels: np.ndarray, class_sizes: np.ndarray
+) -> RankedCodes:
+    count, n_classes = codes.nnz, len(class_sizes)
+    sample = np.repeat(np.arange(codes.shape[0]), np.diff(codes.indptr))
+    by_value = np.argsort(-codes.data)
+    # One sort of integers does the work of a stable sort by sample and class, five times as fast.
+    keys = (sample * n_classes + labels[codes.indices])[by_value] * count + np.arange(count)
+    group, position = np.divmod(np.sort(keys), max(count, 1))
+    order = by_value[position]
+    row, value = codes.indices[order].astype(np.int64), codes.data[order]
+    label = labels[row]
+    starts = np.flatnonzero(np.diff(group, prepend=-1))
+    lengths = np.diff(starts, append=count)
+    zeros = class_sizes[label] - np.repeat(lengths, lengths)
+    rank = np.arange(count) - np.repeat(starts, lengths) + zeros * (value < 0)
+    return RankedCodes((codes.shape[0], n_classes), sample, label, row, value, rank, starts)
+
+
+def mean_terms(
+    ranked: RankedCodes, dictionary: Dictionary, samples: np.ndarray, top_k: int | None
+) -> np.ndarray:
+    """How much each entry lowers its class's squared residual, after the entries above it.
+
+    The terms are right for any cut-off up to `top_k`, and 0 beyond it.
+    """
+    terms = np.zeros(len(ranked.value))
+    _residual_drops(
+        dictionary.rows,
+        np.ascontiguousarray(samples, dictionary.dtype),
+        dictionary.gamma or 0.0,
+        np.append(ranked.starts, len(terms)),
+        ranked.sample,
+        ranked.row,
+        ranked.value * ranked.kept(top_k),
+        terms,
+    )
+    return terms
+
+
+@helper
+def _rbf(left: np.ndarray, right: np.ndarray, gamma: float) -> float:
+    distance = left.dtype.type(0)
+    for i in range(len(left)):
+        distance += (left[i] - right[i]) ** 2
+    return np.exp(-gamma * distance / 2)
+
+
+@kernel("real[,] real[,] float64 int64[] int64[] int64[] float64[] float64[]!")
+def _residual_drops(
+    rows: np.ndarray,
+    samples: np.ndarray,
+    gamma: float,
+    bounds: np.ndarray,
+    sample_of: np.ndarray,
+    row_of: np.ndarray,
+    values: np.ndarray,
+    terms: np.ndarray,
+) -> None:
+    real = rows.dtype.type
+    residual = np.empty(rows.shape[1], rows.dtype)
+    for run in range(len(bounds) - 1):
+        x = source = samples[sample_of[bounds[run]]]
+        for entry in range(bounds[run], bounds[run + 1]):
+            v, b = values[entry], rows[row_of[entry]]
+            if v == 0:
+                break
+            if gamma:
+                overlap = _rbf(x, b, gamma)
+                for above in range(bounds[run], entry):
+                    overlap -= values[above] * _rbf(rows[row_of[above]], b, gamma)
+                terms[entry] = v * (2 * overlap - v)
+                continue
+            weight, drop = real(v), real(0)
+            for i in range(len(b)):
+                drop += b[i] * (source[i] + source[i] - weight * b[i])
+            terms[entry] = v * drop
+            if entry + 1 < bounds[run + 1]:
+                for i in range(len(b)):
+                    residual[i] = source[i] - weight * b[i]
+                source = residual
+
+
+def with_fallback(scores: Scores, is_void: np.ndarray, nearest_label: np.ndarray) -> Scores:
+    """Give each `is_void` sample a score of 1 for its nearest row's class, and no other."""
+    if not is_void.any():
+        return scores
+    void = np.flatnonzero(is_void)
+    nearest = Scores((np.ones(len(void)), (void, nearest_label[void])), shape=scores.shape)
+    return Scores(scores.multiply(~is_void[:, None])) + nearest
+
+
+def winners(scores: Scores) -> np.ndarray:
+    """The class with the largest score. Ties go to the first class."""
+    best = leading_classes(scores, 1)[0][:, 0]
+    for sample in np.flatnonzero(best < 0):
+        best[sample] = scores[sample].toarray().argmax()
+    return best
+
+
+def leading_classes(scores: Scores, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `count` best classes with a positive score, and the scores; padded with -1 and 0."""
+    positive = np.flatnonzero(scores.data > 0)
+    sample = np.searchsorted(scores.indptr, positive, side="right") - 1
+    value, label = scores.data[positive], scores.indices[positive]
+    classes, values = np.full((scores.shape[0], count), -1), np.zeros((scores.shape[0], count))
+    starts = np.flatnonzero(np.diff(sample, prepend=-1))
+    lengths = np.diff(starts, append=len(sample))
+    for place in range(count if len(positive) else 0):
+        peak = np.repeat(np.maximum.reduceat(value, starts), lengths)
+        top = np.flatnonzero((value == peak) & (peak > 0))
+        top = top[np.diff(sample[top], prepend=-1) > 0]
+        classes[sample[top], place], values[sample[top], place] = label[top], value[top]
+        value[top] = 0
+    return classes, values

@@ -1,0 +1,74 @@
+"""The loop that the whole-batch solvers share: iterate, set samples aside, certify, resume."""
+
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse
+
+from llknn.solvers.certificate import certify
+from llknn.solvers.problem import Problem, Solution
+
+_FIRST_LEG = 60
+
+State = list[np.ndarray]  # Arrays with one row a sample; the first holds the codes.
+
+
+class Iteration(Protocol):
+    def begin(self, problem: Problem, start: scipy.sparse.csr_matrix) -> State: ...
+
+    def step(self, problem: Problem, state: State) -> np.ndarray:
+        """Advance `state` in place; return a guess at each sample's relative gap."""
+
+
+def iterate(iteration: Iteration, problem: Problem, start: scipy.sparse.csr_matrix) -> Solution:
+    """Iterate each sample until its own gap meets the tolerance, or stops falling.
+
+    A certificate costs as much as an iteration, so it waits until the cheap guess says "done".
+    Where that was wrong, the measured gap corrects that sample's guesses.
+    """
+    objective = problem.objective
+    state = iteration.begin(problem, start)
+    codes, gap = np.empty_like(problem.linear), np.full(len(problem), np.inf)
+    n_iter, pending = np.zeros(len(problem), np.int64), np.arange(len(problem))
+    enough = np.full(len(problem), objective.tol)
+    while len(pending):
+        spent = int(n_iter[pending].max())
+        budget = min(max(_FIRST_LEG, spent), objective.max_iter - spent)
+        guess, steps = _run_leg(iteration, problem, state, enough, budget)
+        checked, allowance = certify(problem, state[0])
+        is_falling = (checked < gap[pending]) | (steps < budget)
+        codes[pending], gap[pending] = state[0], checked
+        n_iter[pending] += steps
+        go_on = (checked > objective.tol) & is_falling & (n_iter[pending] < objective.max_iter)
+        go_on &= (guess > 0) & ((allowance < objective.tol / 2) | (checked > 16 * allowance))
+        keep = np.flatnonzero(go_on)
+        enough = guess[keep] * objective.tol / checked[keep] / 2
+        pending, problem, state = pending[keep], problem.take(keep), [part[keep] for part in state]
+    return Solution(_to_sparse(codes), gap, n_iter)
+
+
+def _run_leg(
+    iteration: Iteration, problem: Problem, state: State, enough: np.ndarray, budget: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Step until each guess is `enough`, or `budget` times; return the guesses and step counts."""
+    guesses, steps = np.empty(len(problem)), np.empty(len(problem), np.int64)
+    active, moving = np.arange(len(problem)), state
+    for step in range(1, budget + 1):
+        guess = iteration.step(problem, moving)
+        guesses[active], steps[active] = guess, step
+        stops = ~(guess > enough[active]) | (step == budget)
+        if stops.any():
+            for whole, part in zip(state, moving, strict=True):
+                whole[active[stops]] = part[stops]
+            keep = np.flatnonzero(~stops)
+            if not len(keep):
+                break
+            active, problem, moving = active[keep], problem.take(keep), [p[keep] for p in moving]
+    return guesses, steps
+
+
+def _to_sparse(codes: np.ndarray) -> scipy.sparse.csr_matrix:
+    used = np.flatnonzero(codes != 0)
+    bounds = np.searchsorted(used, np.arange(len(codes) + 1) * codes.shape[1])
+    columns = used - np.repeat(np.arange(len(codes)) * codes.shape[1], np.diff(bounds))
+    return scipy.sparse.csr_matrix((codes.ravel()[used], columns, bounds), shape=codes.shape)
