@@ -21,11 +21,29 @@ def digest(content: Any) -> str:
     return xxhash.xxh3_64_hexdigest(content)
 
 
-def _backend(location: str) -> Store:
-    return FsspecStore.from_url(location) if is_remote(location) else LocalStore(location)
+class _NodeStore(WrapperStore[Store]):
+    """Holds back a chunk's failure until Zarr's call is over.
+
+    Raised at once, it would leave the other chunks' transfers running behind the caller's back.
+    """
+
+    def __init__(self, location: str) -> None:
+        super().__init__(
+            FsspecStore.from_url(location) if is_remote(location) else LocalStore(location)
+        )
+        self._faults: list[Exception] = []
+
+    def raise_any_fault(self) -> None:
+        if self._faults:
+            raise self._faults[0]
+
+    def _fail(self, key: str, fault: Exception) -> None:
+        if key == METADATA:
+            raise fault
+        self._faults.append(fault)
 
 
-class RecordingStore(WrapperStore[Store]):
+class RecordingStore(_NodeStore):
     """One node, for writing. Old chunks stay out of sight, so a damaged one is never merged in.
 
     With `anew` the old metadata is hidden too. Zarr then creates the node without erasing
@@ -33,7 +51,7 @@ class RecordingStore(WrapperStore[Store]):
     """
 
     def __init__(self, location: str, *, anew: bool) -> None:
-        super().__init__(_backend(location))
+        super().__init__(location)
         self._anew = anew
         self.digests: dict[str, str] = {}
 
@@ -48,15 +66,18 @@ class RecordingStore(WrapperStore[Store]):
         return key == METADATA and not self._anew
 
     async def set(self, key: str, value: Buffer) -> None:
-        await self._store.set(key, value)
+        try:
+            await self._store.set(key, value)
+        except OSError as error:
+            self._fail(key, error)
         self.digests[key] = digest(value.as_numpy_array())
 
 
-class CheckedStore(WrapperStore[Store]):
+class CheckedStore(_NodeStore):
     """One array, for reading: every key must match its recorded digest."""
 
     def __init__(self, location: str, name: str, digests: Mapping[str, str]) -> None:
-        super().__init__(_backend(f"{location}/{name}"))
+        super().__init__(f"{location}/{name}")
         self._location, self._name, self._digests = location, name, digests
 
     @property
@@ -70,5 +91,6 @@ class CheckedStore(WrapperStore[Store]):
         value = await self._store.get(key, prototype)
         if value is None or digest(value.as_numpy_array()) != self._digests.get(path):
             fault = "is missing" if value is None else "fails its checksum"
-            raise DamagedStoreError(f"{self._location} is damaged: {path} {fault}")
+            self._fail(key, DamagedStoreError(f"{self._location} is damaged: {path} {fault}"))
+            return None
         return value

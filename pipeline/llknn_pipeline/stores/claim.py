@@ -15,7 +15,8 @@ from llknn_pipeline.stores.store import MARKERS, Store, read_manifest, write_gro
 def claim(location: str, kind: str) -> Iterator[Store]:
     """Lock the store of this kind at `location`, creating it, unfinished, where there is none.
 
-    If the body meets bad input, a store that was created here is removed again.
+    If the body meets bad input, a store that was created here is removed again, unless it is a
+    run that has finished some work.
     """
     location = absolute(location)
     if read_manifest(location) is None:
@@ -32,7 +33,7 @@ def claim(location: str, kind: str) -> Iterator[Store]:
                 write_group(f"{location}/{MARKERS}")
             yield Store.open(location, kind, complete=False)
     except InputError:
-        if is_new:
+        if is_new and not (kind == "run" and Store.new(location, kind).sealed_blocks()):
             _remove_entries(location, keep=())
             for folder in new_folders:
                 with suppress(OSError):

@@ -48,11 +48,15 @@ def write_group(location: str, attributes: dict[str, Any] | None = None) -> None
 def read_manifest(location: str) -> dict[str, Any] | None:
     """The manifest of the store at `location`, or None where there is no store of ours."""
     manifest = (_read_attributes(absolute(location)) or {}).get("llknn")
-    if manifest is not None and manifest["format"] > FORMAT:
+    if manifest is None:
+        return None
+    if manifest.get("format", FORMAT) > FORMAT:
         raise InputError(
             f"{location} has format {manifest['format']}, and this release reads up to "
             f"{FORMAT}; upgrade llknn"
         )
+    if manifest.pop("check", None) != fingerprint(manifest):
+        raise DamagedStoreError(f"{location} is damaged: {METADATA} fails its checksum")
     return manifest
 
 
@@ -88,7 +92,7 @@ class Store:
     def update(self, **fields: Any) -> None:
         """Add to the manifest. Only a store's one owner may."""
         self.manifest = self.manifest | fields
-        write_group(self.location, {"llknn": self.manifest})
+        write_group(self.location, {"llknn": self.manifest | {"check": fingerprint(self.manifest)}})
 
     def finish(self, **fields: Any) -> None:
         """Mark the store complete, with the digests of its arrays. This is its last write."""
@@ -138,7 +142,19 @@ class Store:
     def read(self, name: str, rows: Rows = slice(None)) -> np.ndarray:
         checked = CheckedStore(self.location, name, self.digests)
         array = zarr.open_array(checked, mode="r", zarr_format=3)
-        return np.asarray(array[rows] if isinstance(rows, slice) else array.oindex[rows])
+        values = array[rows] if isinstance(rows, slice) else array.oindex[rows]
+        checked.raise_any_fault()
+        return np.asarray(values)
+
+    def put_json(self, name: str, content: dict[str, Any]) -> None:
+        """Store `content` as the attributes of a group, outside the manifest that all tasks read."""
+        node = RecordingStore(f"{self.location}/{name}", anew=True)
+        zarr.create_group(node, attributes=content)
+        self._record(name, node)
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        checked = CheckedStore(self.location, name, self.digests)
+        return dict(zarr.open_group(checked, mode="r", zarr_format=3, use_consolidated=False).attrs)
 
     def seal(self, block: str, owner: str, summary: Any = None) -> None:
         """Mark a block done, after its chunks: all that this new handle wrote belongs to it."""
@@ -147,7 +163,9 @@ class Store:
         marker = {"owner": owner, "digests": written, "summary": summary}
         write_group(f"{self.location}/{MARKERS}/{block}", marker | {"check": fingerprint(marker)})
 
-    def marker(self, block: str, owner: str, *, verify: bool = True) -> dict[str, Any] | None:
+    def marker(
+        self, block: str, owner: str | None, *, verify: bool = True
+    ) -> dict[str, Any] | None:
         """A block's marker, or None if the block is missing, damaged or another owner's.
 
         The block's chunks become readable through this handle.
@@ -156,7 +174,7 @@ class Store:
             marker = _read_attributes(f"{self.location}/{MARKERS}/{block}") or {}
         except DamagedStoreError:
             return None
-        if marker.pop("check", None) != fingerprint(marker) or marker["owner"] != owner:
+        if marker.pop("check", None) != fingerprint(marker) or owner not in (None, marker["owner"]):
             return None
         if verify and self.damaged(marker["digests"].items()):
             return None
@@ -181,5 +199,10 @@ class Store:
 
         return [key for key, expected in digests if not is_whole(key, expected)]
 
+    def require_whole(self) -> None:
+        if keys := self.damaged(self.digests.items()):
+            raise DamagedStoreError(f"{self.location} is damaged: {keys[0]} is missing or changed")
+
     def _record(self, name: str, node: RecordingStore) -> None:
+        node.raise_any_fault()
         self.digests.update({f"{name}/{key}": value for key, value in node.digests.items()})

@@ -1,0 +1,216 @@
+"""The commands: options in, one function of `llknn_pipeline` called, its result printed."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from typing import Any
+
+import click
+
+import llknn_pipeline as pipeline
+from llknn.settings import Settings
+from llknn_cluster.errors import without_secrets
+from llknn_pipeline.cli import text
+from llknn_pipeline.cli.cluster_options import cluster_options
+from llknn_pipeline.cli.failures import OneLineFailures, printable
+from llknn_pipeline.cli.model_options import Command, options_of
+from llknn_pipeline.cli.progress import progress
+from llknn_pipeline.cli.read_options import read_options
+from llknn_pipeline.protocol import BASELINES, Protocol
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+export_option = click.option("--export", metavar="FILE", help="Write a .csv, .parquet or .jsonl.")
+out_run_option = click.option(
+    "--out", metavar="RUN", help="Keep the run here. The same command then resumes it."
+)
+out_model_option = click.option("--out", metavar="MODEL", required=True, help="The model store.")
+tune_option = click.option(
+    "--tune", is_flag=True, help="Choose the settings that are not given, on training rows."
+)
+block_option = click.option("--block-rows", type=int, help="Test rows a task.  [default: by shape]")
+
+
+def evaluation_options(command: Command) -> Command:
+    options = [
+        click.option("--test", metavar="DATA", help="Test on this data."),
+        click.option("--test-features", metavar="NAMES", help="--features, for the test data."),
+        click.option("--test-labels", metavar="NAME_OR_FILE", help="--labels, for the test data."),
+        options_of(Protocol),
+        tune_option,
+        click.option("--compare", metavar="NAMES", help=f"Baselines: {','.join(BASELINES)}."),
+        out_run_option,
+        export_option,
+        json_option,
+        options_of(Settings),
+        read_options,
+        cluster_options,
+        block_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _show(result: Any, as_json: bool, lines: Callable[[Any], Iterable[str]]) -> None:
+    if as_json:
+        click.echo(json.dumps(result))
+    else:
+        click.echo("\n".join(map(printable, lines(result))))
+
+
+def _given(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, flat. The others must not override a job file's."""
+    flat = {}
+    for name, value in keywords.items():
+        if name in ("read", "cluster"):
+            changed = (f.name for f in fields(value) if getattr(value, f.name) != f.default)
+            flat |= {field: getattr(value, field) for field in changed}
+        elif value is not None and (value or name != "tune"):
+            flat[name] = value
+    return flat
+
+
+def _work(name: str, lines: Callable[[Any], Iterable[str]], as_json: bool, **keywords: Any) -> None:
+    with progress() as on_progress:
+        result = getattr(pipeline, name)(on_progress=on_progress, **_given(keywords))
+    _show(result, as_json, lines)
+
+
+def _as_typed() -> str:
+    return shlex.join(["llknn", *map(without_secrets, sys.argv[1:])])
+
+
+@click.group(cls=OneLineFailures, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="llknn")
+def main() -> None:
+    """The Locally Linear KNN classifier, as a batch job on Zarr and Dask.
+
+    DATA is a dataset store, or any file or folder that `import` reads.
+    """
+
+
+@main.command("import")
+@click.argument("source")
+@click.argument("out")
+@json_option
+@read_options
+@cluster_options
+def import_data(**keywords: Any) -> None:
+    """Read a file or an image folder into a dataset store."""
+    _work("import_data", text.store, **keywords)
+
+
+@main.command()
+@click.argument("data")
+@evaluation_options
+def evaluate(**keywords: Any) -> None:
+    """Fit and test on labelled data.
+
+    With no protocol it uses the data's own split, or else five stratified folds.
+    """
+    _work("evaluate", text.run, command=_as_typed(), **keywords)
+
+
+@main.command()
+@click.argument("data")
+@out_model_option
+@tune_option
+@json_option
+@options_of(Settings)
+@read_options
+@cluster_options
+def fit(**keywords: Any) -> None:
+    """Fit a model on labelled data."""
+    _work("fit", text.store, **keywords)
+
+
+@main.command()
+@click.argument("model")
+@click.argument("data")
+@out_run_option
+@export_option
+@click.option("--keep-codes", is_flag=True, help="Store the sparse codes in the run.")
+@click.option(
+    "--skip-done",
+    metavar="RUNS",
+    multiple=True,
+    help="Leave out the ids that this run, or the runs in this folder, have labelled.",
+)
+@json_option
+@read_options
+@cluster_options
+@block_option
+def predict(**keywords: Any) -> None:
+    """Label data with a model."""
+    _work("predict", text.run, command=_as_typed(), **keywords)
+
+
+@main.command()
+@click.argument("job")
+@click.option("--data", metavar="DATA", help="The data, in place of the job file's.")
+@evaluation_options
+def run(**keywords: Any) -> None:
+    """Run a job file. Options override what it says."""
+    _work("run", text.run, command=_as_typed(), **keywords)
+
+
+@main.command()
+@click.argument("run")
+@json_option
+def status(run: str, as_json: bool) -> None:
+    """Say how far a run is."""
+    _show(pipeline.status(run), as_json, text.status)
+
+
+@main.command()
+@click.argument("store")
+@json_option
+def info(store: str, as_json: bool) -> None:
+    """Describe a dataset, model or run store."""
+    _show(pipeline.info(store), as_json, text.store)
+
+
+@main.command()
+@click.argument("run")
+@click.option("--out", metavar="FILE.html", help="Where to write it.  [default: RUN/report.html]")
+@json_option
+def report(run: str, out: str | None, as_json: bool) -> None:
+    """Write a run's report, as one HTML file."""
+    _show({"report": pipeline.write_report(run, out=out)}, as_json, dict.values)
+
+
+@main.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("--id", required=True, help="The row's id, or its number from 0 if it has none.")
+@click.option("--top", default=3, show_default=True, help="How many classes to show.")
+@json_option
+@read_options
+def explain(as_json: bool, **keywords: Any) -> None:
+    """Show the training rows behind one decision."""
+    _show(pipeline.explain(**_given(keywords)), as_json, text.explanation)
+
+
+@main.command()
+@click.argument("model")
+@export_option
+@click.option("--top", default=20, show_default=True, help="How many suspects to list.")
+@json_option
+@cluster_options
+def audit(**keywords: Any) -> None:
+    """Rank a model's training labels, most suspect first."""
+    _work("audit", text.audit, **keywords)
+
+
+@main.command()
+@click.argument("model")
+@click.argument("data")
+@out_model_option
+@json_option
+@read_options
+@cluster_options
+def add(**keywords: Any) -> None:
+    """Make a new model with more rows or classes."""
+    _work("add", text.store, **keywords)

@@ -1,0 +1,53 @@
+"""Every expected failure as one line on stderr: status 2 for bad input, and 1 for a failed run."""
+
+import signal
+import threading
+from typing import Any
+
+import click
+
+from llknn.errors import InputError
+from llknn_cluster import ClusterError, ClusterUsageError
+from llknn_cluster.errors import one_line
+from llknn_pipeline.errors import RunError
+
+
+class Failure(click.ClickException):
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(printable(message))
+        self.exit_code = exit_code  # type: ignore[misc]
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that a terminal obeys none."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+class OneLineFailures(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            # A scheduler's SIGTERM must unwind like Ctrl-C, removing temporary folders.
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            raise Failure(error.format_message(), 2) from None
+        except (InputError, ClusterUsageError) as error:
+            raise Failure(str(error), 2) from None
+        except (RunError, ClusterError) as error:
+            raise Failure(str(error), 1) from None
+        except KeyboardInterrupt:
+            raise Failure(
+                "interrupted; with --out, the same command goes on from here", 1
+            ) from None
+        except BrokenPipeError:
+            raise
+        except MemoryError as error:
+            raise Failure(f"out of memory: {one_line(error)}", 1) from None
+        except Exception as error:
+            # Object stores' clients do not derive their failures from OSError.
+            library = type(error).__module__.partition(".")[0]
+            if isinstance(error, OSError) or library in ("botocore", "aiohttp", "gcsfs", "azure"):
+                raise Failure(f"storage failed: {one_line(error)}", 1) from None
+            raise

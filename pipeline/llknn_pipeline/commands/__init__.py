@@ -1,0 +1,1 @@
+"""Each command as a function. `llknn_pipeline` exports them, and the CLI calls them."""

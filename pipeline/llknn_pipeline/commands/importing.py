@@ -1,0 +1,31 @@
+"""`import`: a file or folder into a dataset store."""
+
+import os
+from functools import partial
+from typing import Any
+
+from llknn.errors import InputError
+from llknn_pipeline.commands.inspecting import info
+from llknn_pipeline.commands.workspace import lazy_cluster
+from llknn_pipeline.request import Location, Progress, sort_options
+from llknn_pipeline.stages.ingest import ingest
+from llknn_pipeline.stores.location import absolute
+
+
+def import_data(
+    source: Location, out: Location, *, on_progress: Progress | None = None, **options: Any
+) -> dict[str, Any]:
+    """Read `source` into a store at `out`, and describe what was read and inferred."""
+    read, cluster, _ = sort_options(options)
+    with lazy_cluster(cluster) as runner:
+        dataset = ingest(
+            os.fspath(source),
+            absolute(out),
+            read,
+            labelled=None,
+            runner=runner,
+            on_progress=on_progress and partial(on_progress, "read"),
+        )
+    if dataset.location != absolute(out):
+        raise InputError(f"{dataset.location} is a dataset store already; use it as it is")
+    return info(out)

@@ -1,0 +1,53 @@
+"""`run`: do what a job file says."""
+
+import os
+from datetime import UTC, datetime
+from typing import Any
+
+from llknn.errors import InputError
+from llknn.settings import Settings
+from llknn_pipeline.commands.evaluating import Evaluation, run_evaluation
+from llknn_pipeline.job_file import read_job
+from llknn_pipeline.protocol import Protocol
+from llknn_pipeline.request import Location, Progress, names_of, sort_options
+
+_OWN = ("data", "test", "test_features", "test_labels", "out", "export", "tune", "compare")
+
+
+def run(
+    job: Location,
+    *,
+    on_progress: Progress | None = None,
+    command: str | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Run a job file, and return the metrics. Any keyword of `evaluate` overrides the file's."""
+    parsed = read_job(os.fspath(job))
+    given = {name: options.pop(name) for name in (*_OWN, "block_rows") if name in options}
+    keys = _with_time(parsed.keys) | {name: v for name, v in given.items() if v is not None}
+    if "data" not in keys:
+        raise InputError(f"{job} names no data; give it with --data")
+    read, cluster, overrides = sort_options(parsed.read | options, Settings, Protocol)
+    if parsed.task == "evaluate":
+        points = parsed.points(overrides, has_test=given.get("test") is not None)
+        described = {name: keys[name] for name in names_of(Evaluation) if name in keys}
+        described |= {"points": points, "read": read, "cluster": cluster, "command": command}
+        return run_evaluation(Evaluation(**described), on_progress)
+
+    from llknn_pipeline.commands.predicting import predict
+
+    if misplaced := [*overrides, *(name for name in ("test", "tune", "compare") if name in keys)]:
+        raise InputError(f"{misplaced[0]} does not apply to a predict job, whose model is fitted")
+    keys.pop("title", None)
+    return predict(**keys, **vars(read), **vars(cluster), on_progress=on_progress, command=command)
+
+
+def _with_time(keys: dict[str, Any]) -> dict[str, Any]:
+    """Fill `{date}` and `{time}` in outputs, so that a scheduled job makes a new run each time."""
+    now = datetime.now(UTC)
+    filled = {
+        name: keys[name].replace("{date}", f"{now:%Y-%m-%d}").replace("{time}", f"{now:%H%M%S}")
+        for name in ("out", "export")
+        if name in keys
+    }
+    return keys | filled

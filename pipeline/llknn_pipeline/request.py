@@ -1,0 +1,71 @@
+"""What a command was asked for, sorted and checked before any work. Light, like `protocol`."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from llknn.errors import InputError
+from llknn.settings import Allowed, Settings, refuse_unknown
+from llknn_cluster import ClusterOptions
+from llknn_pipeline.protocol import BASELINES, Protocol
+from llknn_pipeline.readers.options import ReadOptions
+
+Location = str | os.PathLike[str]
+# Called with a stage's name, and how many of how many parts of it are done.
+Progress = Callable[[str, int, int], None]
+
+
+def names_of(kind: type) -> list[str]:
+    return [each.name for each in fields(kind)]
+
+
+def pick(values: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    return {name: values[name] for name in names_of(kind) if name in values}
+
+
+def sort_options(
+    options: Mapping[str, Any], *kinds: type
+) -> tuple[ReadOptions, ClusterOptions, dict[str, Any]]:
+    """A command's keywords as how to read, where to run, and those that belong to `kinds`."""
+    known = [name for kind in (*kinds, ReadOptions, ClusterOptions) for name in names_of(kind)]
+    refuse_unknown(options, known, "the options")
+    cluster = pick(options, ClusterOptions)
+    if isinstance(cluster.get("cluster"), os.PathLike):
+        cluster["cluster"] = os.fspath(cluster["cluster"])
+    rest = {name: value for kind in kinds for name, value in pick(options, kind).items()}
+    return ReadOptions(**pick(options, ReadOptions)), ClusterOptions(**cluster), rest
+
+
+@dataclass(frozen=True)
+class Point:
+    """One evaluation within a run. A sweep has many."""
+
+    given: dict[str, Any]  # The settings that were named, which tuning leaves alone.
+    protocol: Protocol
+    varies: dict[str, Any] = field(default_factory=dict)  # What sets it apart from the others.
+    paper: dict[str, float] = field(default_factory=dict)  # Published figures, to print beside.
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], **rest: Any) -> "Point":
+        given = pick(values, Settings)
+        checked = Settings.of(given)
+        given = {name: getattr(checked, name) for name in given}
+        return cls(given, Protocol.of(pick(values, Protocol)), **rest)
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.of(self.given)
+
+
+def checked_baselines(names: str | Iterable[str]) -> list[str]:
+    listed = names.split(",") if isinstance(names, str) else names
+    chosen = list(dict.fromkeys(filter(None, (str(name).strip().lower() for name in listed))))
+    for name in chosen:
+        if name not in BASELINES:
+            raise InputError(f"compare takes {', '.join(BASELINES)}, not {name!r}")
+    return chosen
+
+
+def checked_block_rows(value: Any) -> int | None:
+    return Allowed(int, 1, 1 << 20, words=(None,)).check("block_rows", value)

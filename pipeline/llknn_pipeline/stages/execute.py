@@ -1,0 +1,57 @@
+"""One graph for a whole run: fits, then blocks, then a tree that reduces their summaries."""
+
+import math
+from functools import partial
+from typing import Any
+
+from llknn_cluster import Graph, Runner, Step, add_tree_reduction
+from llknn_pipeline.request import Progress
+from llknn_pipeline.stages.compare import baseline_key, run_baseline
+from llknn_pipeline.stages.fit import fit_unit
+from llknn_pipeline.stages.solve import Summary, combine, solve_block
+from llknn_pipeline.stores.run import Run
+
+_BLOCK_ROWS = (256, 4096)
+# A block is about this many multiply-adds for each pass over the training rows: a second or two.
+_BLOCK_WORK = 1 << 33
+_FEWEST_BLOCKS = 16
+
+
+def choose_block_rows(n_train: int, dimensions: int, rows_in_run: int) -> int:
+    """From shapes alone, so that every cluster writes the same chunks."""
+    fewest, most = _BLOCK_ROWS
+    wanted = min(_BLOCK_WORK / (n_train * dimensions), rows_in_run / _FEWEST_BLOCKS)
+    return min(most, 2 ** int(math.log2(max(wanted, fewest))))
+
+
+def execute(run: Run, runner: Runner, on_progress: Progress) -> Summary:
+    """Run every task. Those whose results are stored and whole only hand in their summaries."""
+    graph: Graph = {}
+    leaves: dict[str, None] = {}
+
+    def add(key: str, function: Any, *arguments: Any, needs: tuple[str, ...] = ()) -> str:
+        graph[key] = Step(partial(function, run.location, run.identity, *arguments), needs)
+        return key
+
+    for unit in run.units:
+        needs: tuple[str, ...] = ()
+        if run.request["task"] == "evaluate":
+            needs = (add(f"fit-{unit.number}", fit_unit, unit.number),)
+        for block in range(unit.n_blocks):
+            leaves[add(unit.marker(block), solve_block, unit.number, block, needs=needs)] = None
+        for name in run.request["compare"]:
+            if (key := baseline_key(name, unit)) not in graph:
+                leaves[add(key, run_baseline, name, unit.number)] = None
+    if not leaves:
+        return Summary()
+    tasks = set(graph)
+    remaining = set(tasks)
+
+    def on_done(key: str) -> None:
+        if key in remaining:
+            remaining.remove(key)
+            on_progress("solve", len(tasks) - len(remaining), len(tasks))
+
+    on_progress("solve", 0, len(tasks))
+    root = add_tree_reduction(graph, "reduce", list(leaves), combine)
+    return runner.run(graph, root, on_done=on_done)
