@@ -7,6 +7,7 @@ from typing import Any
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
 _FLAGS = {"true": 1.0, "false": 0.0}
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_PLAIN = re.compile(r"-?[0-9]+([.,][0-9]+)?")
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}{_SPACES}]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
@@ -32,12 +33,15 @@ def to_number(cell: str, decimal: str | None) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Under either decimal mark."""
+    if _PLAIN.fullmatch(cell):
+        return True
     return to_number(cell, ".") is not None or to_number(cell, ",") is not None
 
 
 def as_text(values: Iterable[Any]) -> list[str]:
     """Typed values as a user would write them: 1.0 is `1`, and a missing value is empty."""
-    return [value.strip() if type(value) is str else _spelled(value) for value in values]
+    texts = (value if type(value) is str else _spelled(value) for value in values)
+    return [text.rstrip("\0").strip() for text in texts]
 
 
 def _spelled(value: Any) -> str:
@@ -45,4 +49,4 @@ def _spelled(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    return value.decode() if isinstance(value, bytes) else str(value)

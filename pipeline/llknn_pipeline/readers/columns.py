@@ -37,6 +37,12 @@ class Column:
         return 2 * sum(map(is_number, filled)) < len(filled)
 
     @property
+    def is_words(self) -> bool:
+        """Remarks and the like, and not `12 cm` or `$5`, which were meant as numbers."""
+        starts = (cell.strip()[:1] for cell in self.cells if not is_missing(cell))
+        return self.is_text and all(map(str.isalpha, starts))
+
+    @property
     def repeats(self) -> bool:
         return len(set(self.cells)) < len(self.cells)
 
@@ -90,9 +96,11 @@ class _Chooser:
             self.free = sorted(set(self.free) - set(features))
         self._take_named_labels()
         self._take_ids()
+        self._take_text_ids()
         if "labels" not in self.roles and self.options.labels != NONE:
             self._infer_labels(features_are_free=features is None)
         if features is None:
+            self._leave_out([at for at in self.free if self.columns[at].is_words], "text")
             features = self.free
         else:
             self._leave_out(self.free, "not among the features")
@@ -192,6 +200,14 @@ class _Chooser:
             self._assign("ids", unique[0])
         self._leave_out([at for at in found if at in self.free], "ids")
 
+    def _take_text_ids(self) -> None:
+        text = [at for at in self.free if self.columns[at].is_text]
+        unique = [at for at in text if not self.columns[at].repeats]
+        is_long = len(self.columns[0].cells) >= _MIN_COUNTER_ROWS
+        is_wanted = self.options.ids is None and "ids" not in self.roles
+        if is_wanted and len(unique) == 1 and (is_long or len(text) > 1):
+            self._assign("ids", unique[0])
+
     def _is_named_like_ids(self, at: int) -> bool:
         name, column = self.names[at], self.columns[at]
         if plain_name(name) == "name" and column.repeats:
@@ -201,16 +217,11 @@ class _Chooser:
     def _infer_labels(self, *, features_are_free: bool) -> None:
         """Find labels that no name points to."""
         text = [at for at in self.free if self.columns[at].is_text]
-        unique = [at for at in text if not self.columns[at].repeats]
-        is_long = len(self.columns[0].cells) >= _MIN_COUNTER_ROWS
-        if len(unique) == 1 and "ids" not in self.roles and (is_long or len(text) > 1):
-            self._assign("ids", unique[0])
-            text.remove(unique[0])
         n_spare = len(self.free) - (self.like.width if self.like and features_are_free else 0)
         if self.like and not self.named and n_spare == 1 and self.like.label_end:
             found = text or [self._find(self.like.label_end, "labels")]
         elif self.request.labelled is False or (self.like and n_spare < 1):
-            found = text if len(text) == 1 and features_are_free else []
+            found = text if len(text) == 1 and features_are_free and not self.named else []
         else:
             found = text or self._whole_ends()
         if len(found) > 1:

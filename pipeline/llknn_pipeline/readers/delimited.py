@@ -12,7 +12,7 @@ from functools import cache, partial
 import numpy as np
 
 from llknn.errors import InputError
-from llknn_pipeline.readers.cells import is_number
+from llknn_pipeline.readers.cells import as_text, is_number
 from llknn_pipeline.readers.reading import Block, Reading, Request, map_ahead
 from llknn_pipeline.readers.source import Source
 from llknn_pipeline.readers.table import Row, Table, is_blank, open_table
@@ -111,7 +111,7 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
         )
     except pa.ArrowInvalid:
         return None
-    cells = {int(name): [cell.strip() for cell in read[name].to_pylist()] for name in texts}
+    cells = {int(name): as_text(read[name].to_pylist()) for name in texts}
     has_stray_cells = any(any(cells[at]) for at in range(table.n_used, len(table.names)))
     has_quoted_text = '"' in text and any(
         '"' in cell or "\n" in cell for at in cells for cell in cells[at]

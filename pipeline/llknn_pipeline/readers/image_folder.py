@@ -89,7 +89,9 @@ def _splits(paths: list[str], root: str) -> dict[str, list[str]]:
         for split, patterns in _SPLIT_FOLDERS.items()
     }
     pair = [found["train"], found["test"] or found["validation"]]
-    if any(len(candidates) != 1 for candidates in pair):
+    # Among many classes, `bullet_train` and `test_tube` are two more.
+    n_others = len(folders) - sum(map(len, found.values()))
+    if any(len(candidates) != 1 for candidates in pair) or n_others > 2:
         return {}
     parts = [[path for path in paths if path.startswith(f"{root}{name}/")] for (name,) in pair]
     # A wrapper inside each split is dropped, but not the folder of a split's only class.

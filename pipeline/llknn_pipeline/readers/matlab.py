@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,13 @@ def variables(source: Source) -> dict[str, Array]:
     # The library warns of MATLAB objects, which are left out like any unused variable.
     with source.on_disk() as path, warnings.catch_warnings(action="ignore"):
         content = read_mat(path)
-    return dict(_flattened("", content))
+    found = dict(_flattened("", content))
+    for name, array in found.items():
+        # The library squeezes a single sample into a vector.
+        is_features = len(found) == 1 or suggests_features(name.rpartition("/")[2])
+        if is_features and isinstance(array, np.ndarray) and array.ndim == 1:
+            found[name] = array[np.newaxis]
+    return found
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, Array]]:
@@ -42,10 +49,6 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Array]]:
     elif sparse.issparse(value):
         yield name, _Densified(value)
     else:
-        try:
-            array = np.asarray(value)
-        except ValueError:
-            return  # a cell array of unequal parts
-        # The library squeezes a single sample into a vector.
-        is_one_sample = array.ndim == 1 and suggests_features(name.rpartition("/")[2])
-        yield name, array[np.newaxis] if is_one_sample else array
+        # A cell array of unequal parts is no array.
+        with suppress(ValueError):
+            yield name, np.asarray(value)

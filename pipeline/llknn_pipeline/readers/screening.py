@@ -9,6 +9,7 @@ from llknn.errors import InputError
 from llknn_pipeline.readers.limits import MAX_CLASSES
 from llknn_pipeline.readers.reading import Block, Request
 from llknn_pipeline.readers.second_files import SecondFile
+from llknn_pipeline.stores.dataset import class_value
 
 _N_LISTED_FAULTS = 20
 
@@ -99,12 +100,10 @@ class Screen:
             notes.append(
                 f"{self.n_train:,} training rows, then {self.n_rows - self.n_train:,} test rows"
             )
-        spellings: dict[str, str] = {}
+        spellings: dict[object, str] = {}
         for name in sorted(self._classes):
-            if (other := spellings.setdefault(name.casefold(), name)) != name:
-                notes.append(
-                    f"labels that differ only in case are two classes: {other!r}, {name!r}"
-                )
+            if (other := spellings.setdefault(class_value(name.casefold()), name)) != name:
+                notes.append(f"labels spelled in two ways are two classes: {other!r}, {name!r}")
                 break
         notes += [f"skipped {fault}" for fault in self.skipped[:_N_LISTED_FAULTS]]
         if len(self.skipped) > _N_LISTED_FAULTS:

@@ -1,5 +1,6 @@
 """Labels, ids or groups that come in a file of their own."""
 
+import re
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.reading import NONE, ROLES, Request
 from llknn_pipeline.readers.source import Source, blaming
 
+_FILE_AND_LABEL = re.compile(r"\S+\.[A-Za-z]+ +\S+\s*")
 _NAMES = {
     "labels": names.suggests_labels,
     "ids": names.suggests_ids,
@@ -85,8 +87,10 @@ def _rows(source: Source, kind: str, request: Request) -> list[list[str]]:
         raise InputError(f"{source} is a {kind}; give a text file, a table or an array")
     content = "".join(piece for _, piece in text.pieces(source, request.options.encoding, []))
     lines = [line for line in content.split("\n")[:100] if line.strip()]
-    # A mark on only some lines, or a space, is part of a label.
+    # A mark on only some lines is part of a label, and so is a space, except after a file name.
     delimiter = next((mark for mark in "\t;," if all(mark in line for line in lines[-20:])), "\t")
+    if delimiter not in content and all(map(_FILE_AND_LABEL.fullmatch, lines)):
+        delimiter = " "
     rows = [as_text(cells) for _, cells in delimited.split_rows(content, 1, delimiter, source)]
     return [[cell] for cell in rows[0]] if len(rows) == 1 else rows
 
@@ -101,17 +105,21 @@ def _from_rows(rows: list[list[str]], role: str, source: Source) -> SecondFile:
         )
     titles = [*header, *[""] * widths.pop()]
     columns = [Column(*pair) for pair in zip(titles, zip(*rows, strict=True), strict=False)]
-    columns = [column for column in columns if not column.is_empty]
+    columns = [column for column in columns if column.name or not column.is_empty]
     found = [column for column in columns if column.name and is_named(column.name)]
     if len(found) != 1:
         found = [column for column in columns if column.repeats != (role == "ids")] or columns
-    if len(found) != 1:
-        raise InputError(f"{source} has several columns; name one of them {role[:-1]!r}")
+    if len(found) != 1 or (role == "labels" and _is_keyed(found[0])):
+        raise InputError(f"{source} has no clear column of {role}; name one {role[:-1]!r}")
     keys = [column for column in columns if column is not found[0] and not column.repeats]
     keys.sort(key=lambda column: names.suggests_row_numbers(column.name))
     return SecondFile(
         source, list(found[0].cells), list(keys[0].cells) if keys and role != "ids" else None
     )
+
+
+def _is_keyed(column: Column) -> bool:
+    return bool(column.name) and names.suggests_ids(column.name) and not column.repeats
 
 
 def _is_header(rows: list[list[str]], at: int, role: str) -> bool:

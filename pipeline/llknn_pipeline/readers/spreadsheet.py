@@ -43,7 +43,7 @@ def read_sheets(source: Source, wanted: str | None) -> dict[str, list[Row]]:
         raise InputError(f"{source} has no sheet {wanted!r}, only {listed(book.sheet_names)}")
     sheets = {}
     for name in names:
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         rows = enumerate(map(as_text, sheet.to_python()), start=(sheet.start or (0, 0))[0] + 1)
         sheets[name] = [(number, cells) for number, cells in rows if not is_blank(cells)]
     return sheets

@@ -11,7 +11,7 @@ import numpy as np
 
 from llknn.errors import InputError
 from llknn_pipeline.readers import names
-from llknn_pipeline.readers.cells import is_missing, is_number, to_number
+from llknn_pipeline.readers.cells import as_text, is_missing, is_number, to_number
 from llknn_pipeline.readers.columns import Column, Layout, lay_out
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import Block, Request
@@ -46,15 +46,15 @@ class Table:
     def block(self, rows: list[Row]) -> Block:
         """Read rows one by one, noting exactly what is wrong with each."""
         features = np.zeros((len(rows), len(self.layout.features)))
-        text: dict[str, list[str]] = {role: [] for role in self.layout.roles}
+        text = {
+            role: as_text(cells[at] if at < len(cells) else "" for _, cells in rows)
+            for role, at in self.layout.roles.items()
+        }
         block = Block(features, text, self.place([number for number, _ in rows]))
         for row, (_, cells) in enumerate(rows):
-            for role, at in self.layout.roles.items():
-                text[role].append(cells[at].strip() if at < len(cells) else "")
             if len(cells) < self.n_used or not is_blank(cells[self.n_used :]):
-                n_expected = self.n_used
                 block.faults[row] = (
-                    f"{block.place(row, None)} has {len(cells)} cells, not {n_expected}"
+                    f"{block.place(row, None)} has {len(cells)} cells, not {self.n_used}"
                 )
             else:
                 self._fill(block, row, [cells[at] for at in self.layout.features])

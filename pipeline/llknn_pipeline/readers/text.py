@@ -10,15 +10,16 @@ from llknn_pipeline.readers.source import Source
 
 _FIRST_PIECE = 1 << 19
 _PIECE = 1 << 24
+_N_PROBED_BYTES = 1 << 24
 _MIN_FIRST_LINES = 20
 _MAX_LINES_A_CELL = 100
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def _detect_encoding(source: Source) -> str:
-    head = source.head(_PIECE)
+    head = source.head(_N_PROBED_BYTES)
     # A cut inside a character would rule out the right encoding.
-    whole = head if len(head) < _PIECE else head[: head.rfind(b"\n")]
+    whole = head if len(head) < _N_PROBED_BYTES else head[: head.rfind(b"\n")]
     match = from_bytes(whole, cp_isolation=_ENCODINGS, threshold=1).best()
     if match is None:
         raise InputError(f"{source} is in no known format; if it is text, give its --encoding")

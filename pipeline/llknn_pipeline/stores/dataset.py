@@ -132,9 +132,9 @@ def match_classes(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
     index = {name: number for number, name in enumerate(known)}
     by_value: dict[object, int] = {}
     for number, name in enumerate(known):
-        by_value[_value(name)] = -1 if _value(name) in by_value else number
+        by_value[class_value(name)] = -1 if class_value(name) in by_value else number
     used = {index[name] for name in names if name in index}
-    matched = [by_value.get(_value(name), -1) for name in names]
+    matched = [by_value.get(class_value(name), -1) for name in names]
     found = [
         index.get(name, -1 if number in used else number)
         for name, number in zip(names, matched, strict=True)
@@ -149,7 +149,8 @@ def _respelled(labels: list[str], known: list[str]) -> list[str]:
     return [spelling[name] for name in labels]
 
 
-def _value(name: str) -> object:
+def class_value(name: str) -> object:
+    """What two spellings of one label share."""
     if re.fullmatch(r"[+-]?\d+(\.\d*)?([eE][+-]?\d{1,3})?", name):
         return Decimal(name)
     return unicodedata.normalize("NFC", name)

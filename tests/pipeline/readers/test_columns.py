@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+
+from llknn_pipeline.readers import limits
+from llknn_pipeline.stores.dataset import match_classes
+from llknn_pipeline.stores.form import Form, column_order
+from support.input_files import HEADER, ROWS, X, assert_holds, load, refusal, saved, table
+
+WHOLE = "1,0.5,4\n2,0.25,4\n1,0.75,5\n"
+
+
+@pytest.fixture
+def training(tmp_path):
+    return load(saved(tmp_path / "training.csv", table())).form
+
+
+def with_column(name, cells):
+    return table([[*HEADER, name], *([*row, cell] for row, cell in zip(ROWS, cells, strict=True))])
+
+
+def test_integers_at_both_ends_need_an_option(tmp_path):
+    path = saved(tmp_path / "data.csv", WHOLE)
+    assert "--labels first or --labels last" in refusal(path)
+    assert_holds(load(path, labels="last"), [[1, 0.5], [2, 0.25], [1, 0.75]], [4, 4, 5])
+    assert load(path, labelled=None, labels="none").form.width == 3
+
+
+def test_a_second_headerless_file_follows_the_first(tmp_path):
+    path = saved(tmp_path / "data.csv", WHOLE)
+    like = load(path, labels="first").form
+    assert_holds(load(path, like=like), [[0.5, 4], [0.25, 4], [0.75, 5]], [1, 2, 1])
+    bare = load(saved(tmp_path / "new.csv", "3,4\n3,5\n"), labelled=False, like=like)
+    assert (bare.features().tolist(), bare.has_labels) == ([[3, 4], [3, 5]], False)
+
+
+def test_two_columns_named_like_labels_need_an_option(tmp_path):
+    path = saved(tmp_path / "data.csv", with_column("class", "12" * 6))
+    assert "--labels 'label' or --labels 'class'" in refusal(path)
+    assert_holds(load(path, labels="LABEL", exclude="class"))
+
+
+def test_y_beside_x_is_a_coordinate(tmp_path):
+    path = saved(tmp_path / "data.csv", "x,y,kind\n1,2,a\n3,2,b\n4,5,a\n")
+    assert_holds(load(path), [[1, 2], [3, 2], [4, 5]], "aba")
+
+
+@pytest.mark.parametrize("name", ["id", "Unnamed: 0", "patient_id"])
+def test_ids_never_become_features(tmp_path, name):
+    ids = [str(100 + 3 * row) for row in range(12)]
+    dataset = load(saved(tmp_path / "data.csv", with_column(name, ids)))
+    assert_holds(dataset)
+    assert dataset.ids().tolist() == ids
+
+
+def test_groups_and_chosen_features(tmp_path):
+    path = saved(tmp_path / "data.csv", with_column("site", "12" * 6))
+    dataset = load(path, groups="site", features="len*,mass")
+    assert_holds(dataset, X[:, [0, 2]])
+    assert dataset.groups().tolist() == list("12" * 6)
+    assert any("left out" in note and "width" in note for note in dataset.notes)
+
+
+def test_numbers_with_units_are_not_left_out(tmp_path):
+    path = saved(tmp_path / "data.csv", with_column("depth", ["1 cm", "2 cm"] * 6))
+    assert "column 'depth' holds text, such as '1 cm'" in refusal(path)
+
+
+def test_test_columns_are_matched_by_name(tmp_path, training):
+    rows = [["Label", "extra", " MASS", "width", "length"]]
+    rows += [[row[3], "9", row[2], row[1], row[0]] for row in ROWS]
+    path = saved(tmp_path / "test.csv", table(rows))
+    assert_holds(load(path, labelled=False, like=training))
+    alone = load(path)
+    np.testing.assert_array_equal(alone.features()[:, column_order(alone.form, training, "")], X)
+
+
+def test_a_missing_test_column_is_named(tmp_path, training):
+    path = saved(tmp_path / "test.csv", table().replace("mass", "weight"))
+    assert "'mass'" in refusal(path, like=training)
+
+
+def test_one_row_with_an_empty_label_can_be_predicted(tmp_path, training):
+    path = saved(tmp_path / "test.csv", table([HEADER, ["1", "2", "3", ""]]))
+    dataset = load(path, labelled=False, like=training)
+    assert (dataset.features().tolist(), dataset.has_labels) == ([[1, 2, 3]], False)
+
+
+def test_pixel_names_give_the_image_shape(tmp_path):
+    names = [f"pixel_{row}_{column}" for row in range(2) for column in range(3)]
+    path = saved(tmp_path / "data.csv", table([[*names, "label"], [*"314159", "a"]]))
+    assert load(path).form.image_shape == (2, 3)
+
+
+def test_too_many_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_COLUMNS", 2)
+    assert "the limit is 2" in refusal(saved(tmp_path / "data.csv", table()))
+
+
+def test_labels_match_across_files_by_value():
+    found = match_classes(
+        ["1.0", "+2", "7", "cat", "Cat", "3"], ["1", "2", "007", "cat", "03", "3.0"]
+    )
+    assert found.tolist() == [0, 1, 2, 3, -1, -1]
+
+
+def test_forms_that_differ_only_in_unnamed_columns_line_up():
+    assert column_order(Form(2), Form(2, columns=("a", "b")), "") is None

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from support.input_files import (
+    LABELS,
+    NUMBERS,
+    ROWS,
+    X,
+    assert_holds,
+    labels_of,
+    load,
+    refusal,
+    save_images,
+    saved,
+    table,
+)
+
+
+@pytest.fixture
+def features(tmp_path):
+    np.save(tmp_path / "X.npy", X)
+    return tmp_path / "X.npy"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\n".join(LABELS),
+        "\r\n".join(["Class", *LABELS]).encode("cp1252"),
+        table([["", "label"], *([str(row), label] for row, label in enumerate(LABELS))]),
+        ",".join(LABELS),
+    ],
+)
+def test_labels_as_text(tmp_path, features, content):
+    assert_holds(load(features, labels=saved(tmp_path / "y.txt", content)))
+
+
+def test_labels_ids_and_groups_each_from_a_file(tmp_path, features):
+    np.save(tmp_path / "y.npy", NUMBERS.astype(float))
+    ids = saved(tmp_path / "ids.txt", "\n".join("abcdefghijkl"))
+    groups = saved(tmp_path / "groups.txt", "site\n" + "\n".join("12" * 6))
+    dataset = load(features, labels=tmp_path / "y.npy", ids=ids, groups=groups)
+    assert_holds(dataset, X, NUMBERS)
+    assert ("".join(dataset.ids()), "".join(dataset.groups())) == ("abcdefghijkl", "12" * 6)
+
+
+@pytest.mark.parametrize("labels", [LABELS[1:], [*LABELS, "a"]])
+def test_a_count_that_differs(tmp_path, labels):
+    path = saved(tmp_path / "X.csv", table([row[:3] for row in ROWS]))
+    message = refusal(path, labels=saved(tmp_path / "y.txt", "\n".join(labels)))
+    assert f"has 12 rows, but {tmp_path}/y.txt has {len(labels)} labels" in message
+
+
+def test_a_skipped_row_takes_its_label_along(tmp_path):
+    path = saved(
+        tmp_path / "X.csv", table([row[:3] for row in (*ROWS[:2], ["1", "", "3"], *ROWS[2:])])
+    )
+    labels = saved(tmp_path / "y.txt", "\n".join([*LABELS[:2], "gone", *LABELS[2:]]))
+    assert_holds(load(path, labels=labels, skip_bad_rows=True))
+
+
+def test_labels_are_joined_on_ids(tmp_path):
+    path = saved(tmp_path / "X.csv", "id,a\n1,0.5\n2,1.5\n3,2.5\n")
+    labels = saved(tmp_path / "y.csv", "id,label\n3,c\n1,a\n2,b\n")
+    assert labels_of(load(path, labels=labels)) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "content", ["id,breed\nc,cat\na,dog\nb,cat\n", "c.png cat\na.png dog\nb.png cat\n"]
+)
+def test_labels_for_a_flat_image_folder(tmp_path, content):
+    folder = save_images(tmp_path / "photos", ["a.png", "b.png", "c.png"])
+    assert labels_of(load(folder, labels=saved(tmp_path / "y.csv", content))) == [
+        "dog",
+        "cat",
+        "cat",
+    ]
+
+
+def test_ids_alone_are_not_labels(tmp_path, features):
+    labels = saved(tmp_path / "y.csv", "id\n" + "\n".join("abcdefghijkl"))
+    assert "no clear column of labels" in refusal(features, labels=labels)
