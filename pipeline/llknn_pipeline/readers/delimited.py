@@ -18,6 +18,7 @@ from llknn_pipeline.readers.source import Source
 from llknn_pipeline.readers.table import Row, Table, is_blank, open_table
 
 _DELIMITERS = "\t;,| "
+_N_THREADS = 2
 _N_PROBED_LINES = 20
 _N_PROBED_CHARACTERS = 1000
 
@@ -30,7 +31,7 @@ def read(source: Source, request: Request, pieces: Iterator[tuple[int, str]]) ->
 
     def blocks() -> Iterator[Block]:
         yield table.block(rows)
-        yield from map_ahead(partial(_read_piece, table, delimiter), pieces)
+        yield from map_ahead(partial(_read_piece, table, delimiter), pieces, _N_THREADS)
 
     return Reading(table.layout.form, blocks())
 

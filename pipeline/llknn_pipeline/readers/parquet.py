@@ -1,7 +1,10 @@
 """Parquet: a column a feature or one column of lists, in one file or a folder of parts."""
 
+import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import IO
 from urllib.parse import unquote
 
 import numpy as np
@@ -12,7 +15,14 @@ from llknn.errors import InputError
 from llknn_pipeline.readers.cells import as_text
 from llknn_pipeline.readers.columns import Column, Layout, lay_out
 from llknn_pipeline.readers.limits import check_width
-from llknn_pipeline.readers.names import listed, matches
+from llknn_pipeline.readers.names import (
+    listed,
+    matches,
+    suggests_a_key,
+    suggests_ids,
+    suggests_labels,
+)
+from llknn_pipeline.readers.raw_array import RawArray
 from llknn_pipeline.readers.reading import (
     Block,
     Reading,
@@ -22,50 +32,86 @@ from llknn_pipeline.readers.reading import (
 )
 from llknn_pipeline.readers.source import Source, blaming
 
-_N_SAMPLED_CELLS = 100_000
+_N_SAMPLED_ROWS = 1000
+_MEASUREMENT = "0.5"
+_HINTS = (suggests_labels, suggests_ids, suggests_a_key)
+_MAX_OPEN_COLUMNS = 128
+_MAX_GROUP_BYTES = 256 << 20
+_SPILLED_CELLS = 4 << 20
 _BUFFER_BYTES = 1 << 16
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read(parts: dict[str, Source], request: Request, source: Source) -> Reading:
     """`parts` maps paths below `source`, which may hold Hive's `column=value`, to files."""
-    sample = next((batch for path in parts for batch in _batches(path, parts[path])), None)
-    if sample is None:
-        raise InputError(f"{source} has no rows")
+    schema, sample = _sample(parts, source)
     request.notes.append("Parquet" + f", {len(parts)} parts" * (len(parts) > 1))
-    names = sample.schema.names
-    vector = _vector_column(sample.schema, request, source)
+    vector = _vector_column(schema, request, source)
     if vector:
         like = request.like and replace(request.like, columns=None)
         request = replace(request, options=replace(request.options, features=vector), like=like)
-    columns = [Column(name, _cells(sample.column(at))) for at, name in enumerate(names)]
+    cells = {name: _cells(sample[name]) for name in sample.schema.names}
+    measurements = [_MEASUREMENT] * len(sample)
+    columns = [Column(name, cells.get(name, measurements)) for name in schema.names]
     layout = lay_out(columns, True, request, source)
     if vector:
         request.notes.append(f"features: the lists in column {vector!r}")
         width = int(np.bincount(_lengths(sample[vector])).argmax())
         check_width(width, source)
         layout = replace(layout, form=replace(layout.form, width=width, columns=None))
-    blocks = (block for path in parts for block in _blocks(path, parts[path], names, layout))
+    blocks = (block for path in parts for block in _blocks(path, parts[path], schema.names, layout))
     return Reading(layout.form, blocks)
 
 
-def _batches(
-    path: str, part: Source, wanted: list[str] | None = None, n_rows: int = 0
-) -> Iterator[pa.RecordBatch]:
-    keys = dict(unquote(name).split("=", 1) for name in path.split("/")[:-1] if "=" in name)
-    with blaming(part), part.on_disk() as local:
-        file = pq.ParquetFile(local, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        stored = set(file.schema_arrow.names)
-        if absent := [name for name in wanted or () if name not in stored and name not in keys]:
-            raise InputError(f"{part} lacks the columns {listed(absent)}, which other parts have")
-        for batch in file.iter_batches(
-            n_rows or min(max(_N_SAMPLED_CELLS // len(stored), 20), 1000),
-            columns=wanted and [name for name in wanted if name in stored],
-        ):
-            for name in sorted(keys.keys() - stored):
-                value = "" if keys[name] == _NULL_PARTITION else keys[name]
-                batch = batch.append_column(name, pa.repeat(value, len(batch)))
+class _File:
+    """One part, with its partition's values as further columns."""
+
+    def __init__(self, path: str, part: Source, local: str) -> None:
+        self.part = part
+        self.file = pq.ParquetFile(local, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        self.schema = self.file.schema_arrow
+        self._stored = set(self.schema.names)
+        pairs = (unquote(name).split("=", 1) for name in path.split("/")[:-1] if "=" in name)
+        self._keys = {name: value for name, value in pairs if name not in self._stored}
+        for name in self._keys:
+            self.schema = self.schema.append(pa.field(name, pa.string()))
+
+    def batches(
+        self, wanted: list[str], n_rows: int, group: int | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        if absent := [
+            name for name in wanted if name not in self._stored and name not in self._keys
+        ]:
+            raise InputError(f"{self.part} lacks the columns {listed(absent)} of the first part")
+        stored = [name for name in dict.fromkeys(wanted) if name in self._stored]
+        groups = None if group is None else [group]
+        for batch in self.file.iter_batches(n_rows, groups, stored or self.schema.names[:1]):
+            for name, value in self._keys.items():
+                text = "" if value == _NULL_PARTITION else value
+                batch = batch.append_column(name, pa.repeat(text, len(batch)))
             yield batch
+
+
+@contextmanager
+def _opened(path: str, part: Source) -> Iterator[_File]:
+    with blaming(part), part.on_disk() as local:
+        yield _File(path, part, local)
+
+
+def _sample(parts: dict[str, Source], source: Source) -> tuple[pa.Schema, pa.RecordBatch]:
+    """The first rows of the columns that could be anything but a measurement."""
+    for path, part in parts.items():
+        with _opened(path, part) as file:
+            check_width(len(file.schema), source)
+            ends = file.schema.names[:3] + file.schema.names[-3:]
+            wanted = [
+                name
+                for name, kind in zip(file.schema.names, file.schema.types, strict=True)
+                if name in ends or not _is_number(kind) or any(hint(name) for hint in _HINTS)
+            ]
+            for batch in file.batches(wanted, _N_SAMPLED_ROWS):
+                return file.schema, batch
+    raise InputError(f"{source} has no rows")
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -95,7 +141,7 @@ def _vector_column(schema: pa.Schema, request: Request, source: Source) -> str |
 def _cells(column: pa.Array) -> list[str]:
     """Text that tells `lay_out` what the column holds; a list stands as one measurement."""
     if _is_vector(column.type):
-        return ["0.5"] * len(column)
+        return [_MEASUREMENT] * len(column)
     if pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.large_binary()):
         return [f"{column.type} {row}" for row in range(len(column))]
     return as_text(column.to_pylist())
@@ -108,17 +154,45 @@ def _lengths(lists: pa.Array) -> np.ndarray:
 def _blocks(path: str, part: Source, names: list[str], layout: Layout) -> Iterator[Block]:
     features = [names[at] for at in layout.features]
     roles = {role: names[at] for role, at in layout.roles.items()}
-    wanted = list(dict.fromkeys([*features, *roles.values()]))
     start, form = 0, layout.form
-    for batch in _batches(path, part, wanted, rows_per_block(form.width)):
-        text = {role: as_text(batch[name].to_pylist()) for role, name in roles.items()}
-        block = Block(np.empty(0), text, counted_from_zero(part, start, form.columns))
-        if form.columns:
-            block.features = _matrix(batch.select(features))
-        else:
-            _fill_from_lists(block, batch[features[0]], form.width)
-        yield block
-        start += len(batch)
+    with _opened(path, part) as file, ExitStack() as scratch:
+        for group in range(file.file.num_row_groups):
+            size, first = file.file.metadata.row_group(group), start
+            spilled = None
+            if (
+                form.columns
+                and form.width > _MAX_OPEN_COLUMNS
+                and size.total_byte_size > _MAX_GROUP_BYTES
+            ):
+                spill = scratch.enter_context(tempfile.TemporaryFile())
+                spilled = _spill(file, group, size.num_rows, features, spill)
+            wanted = [*roles.values(), *([] if spilled else features)]
+            for batch in file.batches(wanted, rows_per_block(form.width), group):
+                text = {role: as_text(batch[name].to_pylist()) for role, name in roles.items()}
+                block = Block(np.empty(0), text, counted_from_zero(part, start, form.columns))
+                if spilled:
+                    block.features = spilled[start - first : start - first + len(batch)]
+                elif form.columns:
+                    block.features = _matrix(batch.select(features))
+                else:
+                    _fill_from_lists(block, batch[features[0]], form.width)
+                yield block
+                start += len(batch)
+            scratch.close()
+
+
+def _spill(file: _File, group: int, n_rows: int, features: list[str], spill: IO[bytes]) -> RawArray:
+    """Turn a large row group round on disk, a few columns at a time.
+
+    Each open column holds a page and a dictionary, a megabyte each, however few rows are read.
+    """
+    step = max(1, _SPILLED_CELLS // n_rows)
+    for at in range(0, len(features), step):
+        names = features[at : at + step]
+        pieces = [_matrix(batch.select(names)).T for batch in file.batches(names, n_rows, group)]
+        with np.errstate(over="ignore"):
+            spill.write(np.concatenate(pieces, axis=1, dtype=np.float32).ravel().data)
+    return RawArray(spill, 0, (n_rows, len(features)), np.dtype("f4"), file.part, is_fortran=True)
 
 
 def _matrix(batch: pa.RecordBatch) -> np.ndarray:

@@ -10,14 +10,15 @@ import numpy as np
 
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.stores.form import Form
+from llknn_pipeline.stores.store import rows_per_chunk
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 ROLES = ("labels", "ids", "groups")
 NONE = "none"
-_BLOCK_BYTES = 16 << 20
-_THREADS = 2
+_CHUNKS_A_BLOCK = 4
+_MAX_BLOCK_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Reading:
 
 
 def rows_per_block(width: int) -> int:
-    return max(1, _BLOCK_BYTES // (4 * max(width, 64)))
+    """Whole chunks of the store, which are then written with no copy."""
+    return min(_CHUNKS_A_BLOCK * rows_per_chunk(4 * width), _MAX_BLOCK_ROWS)
 
 
 def counted_from_zero(
@@ -71,13 +73,15 @@ def counted_from_zero(
     return place
 
 
-def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> Iterator[Result]:
     """`map` on threads, which unlike an executor's own holds only a few results at once."""
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(n_threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > _THREADS:
+            if len(pending) > n_threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

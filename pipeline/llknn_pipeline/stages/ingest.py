@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from llknn.errors import InputError
 from llknn_cluster import Runner
 from llknn_pipeline.readers import formats, idx, image_folder, second_files
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.readers.reading import NONE, Block, Reading, Request
+from llknn_pipeline.readers.reading import NONE, Block, Reading, Request, map_ahead
 from llknn_pipeline.readers.screening import Screen, attach
 from llknn_pipeline.readers.source import Source, blaming
 from llknn_pipeline.stores.claim import claim, clear
@@ -124,8 +125,9 @@ class _Import:
             for role in ("ids", "labels", "groups"):
                 if role in files:
                     blocks = attach(blocks, role, files[role], source)
-            for block in map(screen.passed, blocks):
-                writer.append(block.features, **block.text)
+            # One thread writes each block, in order, while this one reads the next.
+            for _ in map_ahead(partial(_write, writer), map(screen.passed, blocks), n_threads=1):
+                pass
         if request.options.split and f"split: {request.options.split}" not in request.notes:
             raise InputError(f"{source} does not hold two splits; leave out --split")
         notes = [*screen.conclude(reading.form.width), *dict.fromkeys(request.notes)]
@@ -135,6 +137,10 @@ class _Import:
         if dataset.image_folder:
             ingest_images.drop_blocks(store)
         return dataset
+
+
+def _write(writer: DatasetWriter, block: Block) -> None:
+    writer.append(block.features, **block.text)
 
 
 def _read_file(source: Source, request: Request, opened: ExitStack) -> Reading:

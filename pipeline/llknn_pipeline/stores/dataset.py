@@ -106,7 +106,8 @@ class DatasetWriter:
         chunk_rows = rows_per_chunk(4 * width)
         n_ready = n_pending if last else n_pending - n_pending % chunk_rows
         if n_ready:
-            rows = np.concatenate(self._pending, dtype=np.float32)
+            filled = [part for part in self._pending if len(part)]
+            rows = filled[0] if len(filled) == 1 else np.concatenate(filled)
             total = self._n_written + n_ready
             self._store.declare(
                 "features", (total, width), "f4", ("row", "column"), min(chunk_rows, total)

@@ -59,7 +59,7 @@ CONTAINERS = {
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(reading, "_BLOCK_BYTES", 5 * 256)
+    monkeypatch.setattr(reading, "_MAX_BLOCK_ROWS", 5)
 
 
 @pytest.fixture(params=CONTAINERS)

@@ -1,6 +1,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from llknn_pipeline.readers import parquet, reading
 from support.input_files import LABELS, X, assert_holds, load, refusal, saved
 
 WIDE = {"a": X[:, 0], "b": X[:, 1].astype(float), "c": X[:, 2], "label": LABELS}
@@ -16,6 +17,17 @@ def test_a_column_a_feature(tmp_path):
     dataset = load(written(tmp_path / "data.parquet", WIDE | {"__index_level_0__": range(12)}))
     assert_holds(dataset)
     assert dataset.form.columns == ("a", "b", "c")
+
+
+def test_large_row_groups_go_through_a_scratch_file(tmp_path, monkeypatch):
+    for name, value in {
+        "_MAX_OPEN_COLUMNS": 0,
+        "_MAX_GROUP_BYTES": 0,
+        "_SPILLED_CELLS": 10,
+    }.items():
+        monkeypatch.setattr(parquet, name, value)
+    monkeypatch.setattr(reading, "_MAX_BLOCK_ROWS", 3)
+    assert_holds(load(written(tmp_path / "data.parquet", WIDE)))
 
 
 def test_one_column_of_lists(tmp_path):
