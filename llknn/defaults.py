@@ -16,6 +16,7 @@ TABLE_COLUMNS = 128
 # Up to this many rows, a kernel's Gram matrix is stored, and a kernel costs little.
 KERNEL_ROWS = 16_384
 _COMPONENTS = 256
+_FEW_ROWS = 50
 _PROFILE_ROWS = 2000
 
 AnyCoding = TypeVar("AnyCoding", bound=CodingSettings)
@@ -49,7 +50,9 @@ class Profile:
         spans = np.subtract(varying.max(axis=0), varying.min(axis=0), dtype=np.float64)
         if self.is_table:
             return bool(spans.max() > 4 * np.quantile(spans, 0.25))
-        return bool(spans.max() > 200 * np.median(spans))
+        # Counts and rectified activations are mostly zeros, and uneven by nature.
+        is_sparse = np.count_nonzero(varying) < 0.75 * varying.size
+        return bool(spans.max() > (200 if is_sparse else 16) * np.median(spans))
 
 
 def resolve(variants: Sequence[Settings], training: TrainingSet) -> list[Settings]:
@@ -59,6 +62,7 @@ def resolve(variants: Sequence[Settings], training: TrainingSet) -> list[Setting
 
 def resolve_one(settings: Settings, profile: Profile) -> Settings:
     n_rows, chosen = len(profile.training), settings.as_dict()
+    class_rows = n_rows / profile.training.n_classes
 
     def fill(name: str, value: Any) -> None:
         if chosen[name] == AUTO:
@@ -69,15 +73,24 @@ def resolve_one(settings: Settings, profile: Profile) -> Settings:
         is_skewed = not profile.is_table and profile.is_nonnegative and not profile.mixes_units
         chosen["power"] = 0.5 if is_skewed else 1.0
     if settings.scale == AUTO:
-        chosen["scale"] = "standard" if profile.mixes_units else "none"
-    fill("reduce", "pca")
+        plain = "none" if profile.is_table else "unit"
+        chosen["scale"] = "standard" if profile.mixes_units else plain
     fill("lift", settings.scale == AUTO and profile.is_table)
+
+    # With few rows a class, the largest variances (light, pose) are not those between classes.
+    is_free = settings.reduce == settings.n_components == AUTO
+    fill("whiten", 0.5 if is_free and not profile.is_table and class_rows <= _FEW_ROWS else 0.0)
+    fill("reduce", "pca")
     fill("n_components", None if chosen["reduce"] == "none" else _COMPONENTS)
     size = chosen["n_components"]
     fill("mfa_pca", size and size + size // 2)
+
     # A given `lam` is on the papers' scale, and so means their linear model.
     asks_for_kernel = settings.gamma != AUTO or (settings.lam == AUTO and n_rows <= KERNEL_ROWS)
     fill("kernel", "rbf" if asks_for_kernel else "linear")
+    # Densely sampled classes support a narrow kernel. The lift halves squared distances.
+    sharpness = min(np.sqrt(class_rows / 80), 3) * (2 if chosen["lift"] else 1)
+    fill("gamma", round(max(1.0, float(sharpness)), 1))
     return resolve_coding(Settings.of(chosen))
 
 
@@ -95,6 +108,6 @@ def resolve_coding(settings: AnyCoding) -> AnyCoding:
     kernel = settings.kernel
     if kernel == AUTO:
         kernel = "linear" if settings.gamma == AUTO else "rbf"
-    gamma = 2.0 if settings.gamma == AUTO else settings.gamma
+    gamma = 1.0 if settings.gamma == AUTO else settings.gamma
     lam = (0.05 if kernel == "linear" else 0.02) if settings.lam == AUTO else settings.lam
     return replace(settings, kernel=kernel, gamma=gamma, lam=lam)

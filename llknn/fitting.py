@@ -56,7 +56,7 @@ def leaving_out_is_honest(settings: Settings, n_rows: int, n_kept_columns: int) 
     """
     if settings.reduce != "pca":
         return settings.reduce == "none"
-    return n_rows >= n_kept_columns * (20 if settings.whiten > 0.25 else 4)
+    return n_rows >= n_kept_columns * (20 if float(settings.whiten) > 0.25 else 4)
 
 
 def _fit_uncalibrated(training: TrainingSet, variants: Sequence[Settings]) -> Model:

@@ -72,6 +72,7 @@ def mean_terms(
         dictionary.rows,
         np.ascontiguousarray(samples, dictionary.dtype),
         dictionary.gamma or 0.0,
+        dictionary.gram if dictionary.has_kernel_gram else np.empty((0, 0), dictionary.dtype),
         np.append(ranked.starts, len(terms)),
         ranked.sample,
         ranked.row,
@@ -89,11 +90,12 @@ def _rbf(left: np.ndarray, right: np.ndarray, gamma: float) -> float:
     return np.exp(-gamma * distance / 2)
 
 
-@kernel("real[,] real[,] float64 int64[] int64[] int64[] float64[] float64[]!")
+@kernel("real[,] real[,] float64 real[,] int64[] int64[] int64[] float64[] float64[]!")
 def _residual_drops(
     rows: np.ndarray,
     samples: np.ndarray,
     gamma: float,
+    gram: np.ndarray,
     bounds: np.ndarray,
     sample_of: np.ndarray,
     row_of: np.ndarray,
@@ -111,7 +113,10 @@ def _residual_drops(
             if gamma:
                 overlap = _rbf(x, b, gamma)
                 for above in range(bounds[run], entry):
-                    overlap -= values[above] * _rbf(rows[row_of[above]], b, gamma)
+                    if len(gram):
+                        overlap -= values[above] * gram[row_of[entry], row_of[above]]
+                    else:
+                        overlap -= values[above] * _rbf(rows[row_of[above]], b, gamma)
                 terms[entry] = v * (2 * overlap - v)
                 continue
             weight, drop = real(v), real(0)

@@ -150,7 +150,9 @@ class MfaSettings(Checked):
     n_components: int | str | None = _prepares(
         AUTO, _count(None, AUTO), "Most dimensions after the reduction; none keeps all."
     )
-    whiten: float = _prepares(0.0, Allowed(float, 0, 1), "PCA whitening, from none to full.")
+    whiten: float | str = _prepares(
+        AUTO, Allowed(float, 0, 1, words=(AUTO,)), "PCA whitening, from none to full."
+    )
     mfa_pca: int | str | None = _prepares(AUTO, _count(None, AUTO), "PCA dimensions before MFA.")
     mfa_neighbors: int = _prepares(5, _count(), "Same-class neighbours of a row in MFA.")
     mfa_pairs: int = _prepares(10, _count(), "MFA's cross-class pairs, for each row of a class.")
@@ -184,7 +186,9 @@ class Settings(CodingSettings, MfaSettings):
 
     def check_together(self) -> None:
         super().check_together()
-        if self.reduce == "none" and (self.whiten or isinstance(self.n_components, int)):
+        if self.reduce == "none" and (
+            self.whiten not in (0, AUTO) or isinstance(self.n_components, int)
+        ):
             raise InputError("n_components and whiten need reduce pca or mfa, not reduce none")
 
     def changed(self, **changes: Any) -> "Settings":

@@ -19,7 +19,6 @@ class LLKNNClassifierCV(LLKNNClassifier):
     `best_score_` their accuracy on held-out training rows, which the choice flatters a little.
     """
 
-    whiten: Any = AUTO
     beta: Any = AUTO
     top_k: Any = AUTO
     rule: Any = AUTO

@@ -108,7 +108,9 @@ def complete(
     """The remaining steps, from `decompose`'s result."""
     steps = front
     if components is not None:
-        steps = _then(front, components, components.matrix(pca_size(settings), settings.whiten))
+        steps = _then(
+            front, components, components.matrix(pca_size(settings), float(settings.whiten))
+        )
     reduced = gather(map(steps.reduce, training.blocks()), len(training))
     if settings.reduce == "mfa":
         directions = fit_mfa(reduced, training.labels, settings)

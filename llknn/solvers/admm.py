@@ -14,6 +14,7 @@ import scipy.sparse
 from llknn.compiled import kernel
 from llknn.errors import InputError
 from llknn.solvers.batched import State, iterate
+from llknn.solvers.certificate import certify
 from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.problem import Problem, Solution
 
@@ -36,7 +37,11 @@ def _is_thin(dictionary: Dictionary) -> bool:
 
 
 class Admm:
-    def __init__(self, dictionary: Dictionary, alpha: float, rho: float) -> None:
+    def __init__(
+        self, dictionary: Dictionary, alpha: float, rho: float, gap_scale: float = 1
+    ) -> None:
+        """`gap_scale` turns the mismatch of `v` and `z` into a guess at the gap."""
+        self._gap_scale = gap_scale
         self._rho, self._shift, self._thin = rho, alpha / 2 + rho, _is_thin(dictionary)
         if not self._thin and not dictionary.can_store_gram:
             raise InputError(
@@ -45,7 +50,6 @@ class Admm:
             )
         rows = dictionary.rows
         inner = rows.T @ rows if self._thin else dictionary.gram_block(slice(None), slice(None))
-        self._typical = float(np.trace(inner)) / len(inner)
         inner[np.diag_indices_from(inner)] += self._shift
         factor = scipy.linalg.cholesky(inner, lower=True, overwrite_a=True, check_finite=False)
         # The matrix is `shift` times the inverse; by Woodbury, that is I - FF' for thin rows.
@@ -79,10 +83,22 @@ class Admm:
             objective.lam / 2, objective.alpha, self._rho, sums,
         )  # fmt: skip
         value = np.maximum(problem.constant - sums[:, 1], 1e-3 * problem.constant + 1e-30)
-        return _GUESS * self._typical**2 * sums[:, 0] / (objective.alpha or 1) / value
+        return self._gap_scale * sums[:, 0] / value
 
-
-_GUESS = 1.0
+    def rehearse(self, problem: Problem, max_steps: int) -> tuple[float, float]:
+        """The mean steps that `problem` takes (inf past `max_steps`), and the `gap_scale` seen."""
+        state = self.begin(
+            problem, scipy.sparse.csr_matrix(problem.linear.shape, dtype=self._matrix.dtype)
+        )
+        steps, scales = np.full(len(problem), np.inf), np.ones(len(problem))
+        for step in range(1, max_steps + 1):
+            guess, gap = self.step(problem, state), certify(problem, state[0])[0]
+            is_open = np.isinf(steps)
+            np.divide(gap, guess, out=scales, where=is_open & (guess > 0))
+            steps[is_open & (gap <= problem.objective.tol)] = step
+            if np.isfinite(steps).all():
+                break
+        return float(steps.mean()), self._gap_scale * float(np.quantile(scales, 0.8))
 
 
 @kernel(
@@ -105,7 +121,8 @@ def _update(
     real = codes.dtype.type
     threshold, shrink = real(half / rho), real(rho / (rho + alpha / 2))
     scale, weight, relaxation = real(1 / (rho + alpha / 2)), real(rho), real(_RELAXATION)
-    own, sign = (real(1), real(-1)) if thin else (real(0), real(1))
+    own = real(1 if thin else 0)
+    sign = real(-1 if thin else 1)
     for s in range(len(codes)):
         z, w, r, q, p = codes[s], point[s], right[s], linear[s], product[s]
         mismatch = gain = real(0)
@@ -116,7 +133,10 @@ def _update(
             r[i] = scale * (q[i] + weight * (z[i] + z[i] - w[i]))
             mismatch += difference * difference
             gain += q[i] * z[i] - real(half) * abs(z[i])
-        if (barred := forbidden[s]) >= 0:
-            gain -= q[barred] * z[barred]
-            z[barred], r[barred] = 0, scale * (q[barred] - weight * w[barred])
-        sums[s, 0], sums[s, 1] = mismatch, gain
+        sums[s, 0] = mismatch
+        sums[s, 1] = gain
+        barred = forbidden[s]
+        if barred >= 0:
+            sums[s, 1] -= q[barred] * z[barred]
+            z[barred] = 0
+            r[barred] = scale * (q[barred] - weight * w[barred])

@@ -30,6 +30,7 @@ class Dictionary:
         self.longest_row = float(np.sqrt(self.squared_norms.max()))
         self.diagonal = self.self_similarity(self.squared_norms)
         self.can_store_gram = self.size**2 * self.dtype.itemsize <= GRAM_BYTES
+        self.has_kernel_gram = gamma is not None and self.can_store_gram
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Dictionary, (self._given, self.gamma, self.dtype)
@@ -64,7 +65,7 @@ class Dictionary:
         """`codes @ K`, dense, (samples, m)."""
         if self.gamma is None:
             return np.matmul(codes @ self.rows, self.rows.T, out=out)
-        if self.can_store_gram:
+        if self.has_kernel_gram:
             return codes @ self.gram
         sparse = scipy.sparse.csr_matrix(codes)
         used = np.unique(sparse.indices)

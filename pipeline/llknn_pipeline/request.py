@@ -8,6 +8,8 @@ from typing import Any
 from llknn.errors import InputError
 from llknn.settings import Allowed, Settings, refuse_unknown
 from llknn_cluster import ClusterOptions
+from llknn_cluster.errors import without_secrets
+from llknn_pipeline.phrases import as_command
 from llknn_pipeline.protocol import BASELINES, Protocol
 from llknn_pipeline.readers.options import ReadOptions
 
@@ -56,6 +58,21 @@ class Point:
     @property
     def settings(self) -> Settings:
         return Settings.of(self.given)
+
+
+def repeating_command(name: str, arguments: list[Location], **options: Any) -> str:
+    """The command that repeats a call. Where it ran and what it wrote are left to the reader."""
+    defaults = {each.name: each.default for each in fields(ReadOptions)}
+    defaults |= {"tune": False, "keep_codes": False, "compare": "", "skip_done": []}
+    if options.get("compare") is not None:
+        options["compare"] = ",".join(checked_baselines(options["compare"]))
+    shown = {
+        key: value
+        for key, value in options.items()
+        if key not in (*names_of(ClusterOptions), "out", "export")
+        and (key in names_of(Settings) or value not in (None, defaults.get(key)))
+    }
+    return without_secrets(as_command(name, arguments, shown))
 
 
 def checked_baselines(names: str | Iterable[str]) -> list[str]:

@@ -11,7 +11,6 @@ import click
 
 import llknn_pipeline as pipeline
 from llknn.settings import Settings
-from llknn_cluster.errors import without_secrets
 from llknn_pipeline.cli import text
 from llknn_pipeline.cli.cluster_options import cluster_options
 from llknn_pipeline.cli.failures import OneLineFailures, printable
@@ -78,10 +77,6 @@ def _work(name: str, lines: Callable[[Any], Iterable[str]], as_json: bool, **key
     _show(result, as_json, lines)
 
 
-def _as_typed() -> str:
-    return shlex.join(["llknn", *map(without_secrets, sys.argv[1:])])
-
-
 @click.group(cls=OneLineFailures, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="llknn")
 def main() -> None:
@@ -110,7 +105,7 @@ def evaluate(**keywords: Any) -> None:
 
     With no protocol it uses the data's own split, or else five stratified folds.
     """
-    _work("evaluate", text.run, command=_as_typed(), **keywords)
+    _work("evaluate", text.run, **keywords)
 
 
 @main.command()
@@ -144,7 +139,7 @@ def fit(**keywords: Any) -> None:
 @block_option
 def predict(**keywords: Any) -> None:
     """Label data with a model."""
-    _work("predict", text.run, command=_as_typed(), **keywords)
+    _work("predict", text.run, **keywords)
 
 
 @main.command()
@@ -153,7 +148,7 @@ def predict(**keywords: Any) -> None:
 @evaluation_options
 def run(**keywords: Any) -> None:
     """Run a job file. Options override what it says."""
-    _work("run", text.run, command=_as_typed(), **keywords)
+    _work("run", text.run, **keywords)
 
 
 @main.command()

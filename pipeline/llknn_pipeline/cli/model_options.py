@@ -9,22 +9,9 @@ from typing import Any
 import click
 
 from llknn.settings import Checked, spell
+from llknn_pipeline.phrases import option_name
 
 Command = Callable[..., Any]
-
-
-def option_name(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def as_options(settings: dict[str, Any]) -> str:
-    """Settings as they would be typed."""
-    return " ".join(
-        option_name(name if value else f"no_{name}")
-        if isinstance(value, bool)
-        else f"{option_name(name)} {spell(value)}"
-        for name, value in settings.items()
-    )
 
 
 def _parse(text: str | bool) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from llknn.settings import RULES, spell
-from llknn_pipeline.cli.model_options import as_options
+from llknn_pipeline.phrases import as_options, verdict
 
 Result = dict[str, Any]
 Lines = Iterator[str]
@@ -95,19 +95,7 @@ def _figures(result: Result) -> Lines:
         facts += f", calibration error {_percent(result, 'calibration_error')}"
     yield facts
     for name, baseline in result["baselines"].items():
-        yield _verdict(name, baseline)
-
-
-def _verdict(name: str, baseline: Result) -> str:
-    points = f"{100 * abs(baseline['lead']):.2f} points"
-    outcome = {"tie": f"{name} ties with llknn", "llknn": f"llknn beats {name} by {points}"}.get(
-        baseline["winner"], f"{name} WINS: it beats llknn by {points}"
-    )
-    certainty = "significant" if baseline["significant"] else "within chance"
-    return (
-        f"{outcome} ({certainty}: {baseline['test']} p = {baseline['p_value']:.2g}; "
-        f"{name} took {baseline['seconds']:.1f} s)"
-    )
+        yield f"{verdict(name, baseline)}; {name} took {baseline['seconds']:.1f} s"
 
 
 def _sweep(points: list[Result]) -> Lines:

@@ -23,6 +23,7 @@ from llknn_pipeline.request import (
     Progress,
     checked_baselines,
     checked_block_rows,
+    repeating_command,
     sort_options,
 )
 from llknn_pipeline.stages import memory
@@ -68,16 +69,18 @@ def evaluate(
     compare: str | Iterable[str] = (),
     block_rows: int | None = None,
     on_progress: Progress | None = None,
-    command: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Evaluate on `data`, and return the metrics.
 
     `options` are settings, the protocol, and how to read and where to run, by their Python
-    names. `cluster` may be a `distributed.Client`. `command` is what the report shows as the way
-    to repeat the run.
+    names. `cluster` may be a `distributed.Client`.
     """
     read, cluster, values = sort_options(options, Settings, Protocol)
+    command = repeating_command(
+        "evaluate", [data], test=test, test_features=test_features, test_labels=test_labels,
+        tune=tune, compare=compare, block_rows=block_rows, **options,
+    )  # fmt: skip
     job = Evaluation(
         data, [Point.of(values)], read, cluster, test, test_features, test_labels,
         out, export, tune, compare, block_rows, command=command,
@@ -114,10 +117,16 @@ def run_evaluation(job: Evaluation, on_progress: Progress | None) -> dict[str, A
         was_whole = is_whole(run)
         if not was_whole:
             seconds = {"import": time.perf_counter() - began}
+            job, left_out = _without_impossible_sizes(job, data)
             tuned = _plan(job, request, space, run, data, test)
             seconds |= {"tune": sum(each["seconds"] for each in tuned)} if tuned else {}
             notes = [*data.notes, *(f"test data: {note}" for note in (test.notes if test else []))]
-            facts = {"title": job.title, "notes": notes, "tuned": tuned, "seconds": seconds}
+            facts = {
+                "title": job.title,
+                "notes": notes + left_out,
+                "tuned": tuned,
+                "seconds": seconds,
+            }
             finish(run, space.runner, space.on_progress, began, **facts)
         result = run.metrics()
         if export:
@@ -160,6 +169,18 @@ def _test_options(job: Evaluation) -> ReadOptions:
     return replace(
         options, features=job.test_features or options.features, labels=labels, groups=None
     )
+
+
+def _without_impossible_sizes(job: Evaluation, data: Dataset) -> tuple[Evaluation, list[str]]:
+    """A sweep over training sizes runs on smaller data too, as far as its classes allow."""
+    smallest = int(np.bincount(data.labels()).min())
+    sizes = [point.protocol.train_per_class or 0 for point in job.points]
+    if min(sizes) > smallest or max(sizes) <= smallest:
+        return job, []
+    points = [point for point, size in zip(job.points, sizes, strict=True) if size <= smallest]
+    left_out = ", ".join(str(size) for size in sorted(set(sizes)) if size > smallest)
+    note = f"LEFT OUT: train_per_class {left_out}, as the smallest class has {smallest} rows"
+    return replace(job, points=points), [note]
 
 
 def _plan(
@@ -212,7 +233,7 @@ def _plan(
     for number, ((split, _), variants) in enumerate(fits.items()):
         n_train, n_test = map(len, splits[split])
         shape = memory.Shape.before_fit(
-            n_train, data.form.width, Settings.of([*variants.values()][0])
+            n_train, data.form.width, Settings.of(next(iter(variants.values())))
         )
         block_rows = job.block_rows or choose_block_rows(n_train, shape.dimensions, rows_in_run)
         units.append(

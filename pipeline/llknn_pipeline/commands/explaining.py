@@ -41,7 +41,7 @@ def explain(
             facts["true_label"] = dataset.classes[dataset.labels(rows)[0]]
     fitted = stored.load()
     sample = fitted.preprocessor.transform(features if order is None else features[:, order])
-    ids = stored.ids().tolist()
+    ids = stored.ids.tolist()
     return facts | asdict(
         explain_samples(fitted, fitted.heads[0], sample, stored.classes, ids, top)[0]
     )
@@ -86,7 +86,7 @@ def audit(
         classes = np.array(stored.classes, object)
         report = on_progress or (lambda *_: None)
         report("audit", 0, 1)
-        found = audit_model(stored.load(), classes, stored.ids(), load, runner.map)
+        found = audit_model(stored.load(), classes, stored.ids, load, runner.map)
         report("audit", 1, 1)
     conflict_of = {name: number for number, names in enumerate(found.conflicts) for name in names}
     table = pa.table(

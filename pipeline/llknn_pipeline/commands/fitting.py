@@ -117,7 +117,7 @@ def _write_extended(
         match_classes(old.classes, classes)[model.labels], match_classes(names, classes)[new_labels]
     ]
     blocks = (block if order is None else block[:, order] for block in dataset.feature_blocks(rows))
-    ids = [old.ids(), dataset.ids(rows) if dataset.has_ids else old.n_rows + rows]
+    ids = [old.ids, dataset.ids(rows) if dataset.has_ids else old.n_rows + rows]
     if any(part.dtype.kind != "i" for part in ids):
         ids = [part.astype(np.dtypes.StringDType()) for part in ids]
     extended = extend_model(model, blocks, labels, len(classes))

@@ -10,7 +10,13 @@ import scipy.sparse
 
 from llknn.errors import InputError
 from llknn_pipeline.commands.workspace import identify, workspace
-from llknn_pipeline.request import Location, Progress, checked_block_rows, sort_options
+from llknn_pipeline.request import (
+    Location,
+    Progress,
+    checked_block_rows,
+    repeating_command,
+    sort_options,
+)
 from llknn_pipeline.stages import memory
 from llknn_pipeline.stages.execute import choose_block_rows
 from llknn_pipeline.stages.export import FORMATS, checked_file, result_tables, write_table
@@ -32,7 +38,6 @@ def predict(
     skip_done: Location | Iterable[Location] = (),
     block_rows: int | None = None,
     on_progress: Progress | None = None,
-    command: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Label `data`, and return a summary, with metrics where `data` has labels.
@@ -58,6 +63,14 @@ def predict(
         "block_rows": checked_block_rows(block_rows),
         "compare": [],
     }
+    command = repeating_command(
+        "predict",
+        [model, data],
+        keep_codes=keep_codes,
+        skip_done=earlier,
+        block_rows=block_rows,
+        **options,
+    )
     with workspace(out, KIND, cluster, on_progress) as space:
         space.require_same(request)
         dataset = space.read(data, "data", read, labelled=False, like=stored.form)

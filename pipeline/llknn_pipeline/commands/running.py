@@ -9,7 +9,7 @@ from llknn.settings import Settings
 from llknn_pipeline.commands.evaluating import Evaluation, run_evaluation
 from llknn_pipeline.job_file import read_job
 from llknn_pipeline.protocol import Protocol
-from llknn_pipeline.request import Location, Progress, names_of, sort_options
+from llknn_pipeline.request import Location, Progress, names_of, repeating_command, sort_options
 
 _OWN = ("data", "test", "test_features", "test_labels", "out", "export", "tune", "compare")
 
@@ -18,7 +18,6 @@ def run(
     job: Location,
     *,
     on_progress: Progress | None = None,
-    command: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Run a job file, and return the metrics. Any keyword of `evaluate` overrides the file's."""
@@ -31,6 +30,7 @@ def run(
     if parsed.task == "evaluate":
         points = parsed.points(overrides, has_test=given.get("test") is not None)
         described = {name: keys[name] for name in names_of(Evaluation) if name in keys}
+        command = repeating_command("run", [job], **given, **options)
         described |= {"points": points, "read": read, "cluster": cluster, "command": command}
         return run_evaluation(Evaluation(**described), on_progress)
 
@@ -39,7 +39,7 @@ def run(
     if misplaced := [*overrides, *(name for name in ("test", "tune", "compare") if name in keys)]:
         raise InputError(f"{misplaced[0]} does not apply to a predict job, whose model is fitted")
     keys.pop("title", None)
-    return predict(**keys, **vars(read), **vars(cluster), on_progress=on_progress, command=command)
+    return predict(**keys, **vars(read), **vars(cluster), on_progress=on_progress)
 
 
 def _with_time(keys: dict[str, Any]) -> dict[str, Any]:

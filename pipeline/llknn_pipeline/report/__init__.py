@@ -1,7 +1,5 @@
 """A run as one self-contained HTML file."""
 
-from llknn_pipeline.stores.run import Run
+from llknn_pipeline.report.page import write_html
 
-
-def write_html(run: Run, location: str) -> None:
-    pass
+__all__ = ["write_html"]

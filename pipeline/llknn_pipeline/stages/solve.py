@@ -70,7 +70,7 @@ def _solve(run: Run, unit: Unit, block: int, stored: ModelStore) -> dict[str, An
         features = features if order is None else features[:, order]
         samples.append(model.preprocessor.transform(features))
         digests.append(row_digests(features))
-    seen = int(model.has_seen(np.concatenate(digests)).sum())
+    seen = model.has_seen(np.concatenate(digests))
     clock.append(time.perf_counter())
 
     decisions = model.decide(np.concatenate(samples), keep_codes=run.request["keep_codes"])
@@ -84,14 +84,14 @@ def _solve(run: Run, unit: Unit, block: int, stored: ModelStore) -> dict[str, An
         for head, decision in zip(model.heads, decisions, strict=True)
     ]
     arrays = {name: np.stack([found[name] for found, _ in heads], axis=1) for name in heads[0][0]}
-    arrays |= {} if truth is None else {"truth": truth}
+    arrays |= {"seen": seen} | ({} if truth is None else {"truth": truth})
     arrays |= {"id": dataset.ids(rows)} if run.has_results(unit, "id") else {}
     for name, values in arrays.items():
         run.store.write(f"results/{unit.number}/{name}", unit.block(block).start, values)
     if decisions[0].codes is not None:
         run.write_codes(block, decisions[0].codes)
     for _, tally in heads:
-        tally.counts["seen_in_training"] = seen
+        tally.counts["seen_in_training"] = int(seen.sum())
     clock.append(time.perf_counter())
     seconds = dict(zip(("read", "solve", "write"), np.diff(clock).tolist(), strict=True))
     return {"tallies": [tally.to_json() for _, tally in heads], "seconds": seconds}

@@ -87,6 +87,7 @@ class ModelStore:
     def classes(self) -> list[str]:
         return self.store.read("classes").tolist()
 
+    @cached_property
     def ids(self) -> np.ndarray:
         return self.store.read("ids")
 

@@ -151,6 +151,7 @@ class Run:
             }
             arrays: dict[str, tuple[Any, tuple[str, ...]]] = {
                 "label": ("i4", ("row", "point", "rule")),
+                "seen": ("bool", ("row",)),
                 "gap": ("f8", ("row", "point")),
                 "top_class": ("i4", ("row", "point", "place")),
                 "top_probability": ("f4", ("row", "point", "place")),

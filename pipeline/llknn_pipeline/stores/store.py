@@ -147,7 +147,7 @@ class Store:
         return np.asarray(values)
 
     def put_json(self, name: str, content: dict[str, Any]) -> None:
-        """Store `content` as the attributes of a group, outside the manifest that all tasks read."""
+        """Store `content` as a group's attributes, outside the manifest that all tasks read."""
         node = RecordingStore(f"{self.location}/{name}", anew=True)
         zarr.create_group(node, attributes=content)
         self._record(name, node)

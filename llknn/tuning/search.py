@@ -1,0 +1,103 @@
+"""The search: two races, each of which drops poor candidates after a few held-out rows.
+
+The first picks the preprocessing and the kernel on folds, where all candidates meet on equal
+terms. The second refines the winner, by leave-one-out if that is honest for it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from llknn.defaults import KERNEL_ROWS, Profile, most_dimensions
+from llknn.fitting import leaving_out_is_honest, require_classes
+from llknn.parallel import Map
+from llknn.settings import RULES, Settings
+from llknn.splits import stratified_folds, stratified_sample
+from llknn.training_set import TrainingSet
+from llknn.tuning.candidates import TOP_KS, TUNED, refinements, structures
+from llknn.tuning.trial import Readout, Trial, grouped, run_trial
+
+_STRUCTURE_ROWS = 8000
+_PROBES_A_FOLD = 1000
+_FEWEST_PROBES = 300
+_SURVIVING_SHARE = 5
+_FEWEST_SURVIVORS = 3
+
+
+@dataclass(frozen=True)
+class Tuned:
+    chosen: dict[str, Any]
+    accuracy: float  # On held-out training rows. Being the best of many, it is a little high.
+    n_candidates: int
+
+
+def tune(training: TrainingSet, fixed: Mapping[str, Any], spread: Map = map) -> Tuned:
+    """Choose every setting in `TUNED` that is not `fixed`. `spread` runs the trials."""
+    require_classes(training.labels)
+    seed = Settings.of(fixed).seed
+    rules = [fixed["rule"]] if "rule" in fixed else RULES
+    top_ks = [Settings.of(fixed).top_k] if "top_k" in fixed else TOP_KS
+    readouts = list(product(rules, top_ks))
+
+    first = structures(Profile(training), fixed)
+    sample = training.subset(stratified_sample(training.labels, _STRUCTURE_ROWS, seed))
+    best, _ = _race(first, readouts, sample, seed, spread, leave_one_out=False)
+
+    second = refinements(best, fixed, min(len(training), KERNEL_ROWS))
+    sample = training.subset(stratified_sample(training.labels, KERNEL_ROWS, seed + 1))
+    dimensions = most_dimensions(best, len(sample), sample.width)
+    is_honest = leaving_out_is_honest(best, len(sample), dimensions)
+    best, accuracy = _race(second, readouts, sample, seed + 1, spread, leave_one_out=is_honest)
+    chosen = {name: getattr(best, name) for name in TUNED if name not in fixed}
+    if best.reduce != "mfa":
+        chosen.pop("mfa_pca", None)
+    if best.kernel != "rbf":
+        chosen.pop("gamma", None)
+    return Tuned(chosen, accuracy, (len(first) + len(second) - 1) * len(readouts))
+
+
+def _race(
+    candidates: list[Settings],
+    readouts: list[Readout],
+    training: TrainingSet,
+    seed: int,
+    spread: Map,
+    *,
+    leave_one_out: bool,
+) -> tuple[Settings, float]:
+    """The winner with its best readout, and its accuracy. The first candidate runs to the end."""
+    sizes = np.bincount(training.labels)
+    n_folds = int(np.clip(np.median(sizes[sizes > 0]), 2, 5))
+    folds = [fold for _, fold in stratified_folds(training.labels, n_folds, seed)]
+    totals = np.zeros((len(candidates), len(readouts), 2))
+    alive, n_probes = list(range(len(candidates))), 0
+    while folds:
+        fronts = grouped(alive, lambda n: _front(candidates[n]))
+        # A round takes enough rows to rank by, and gives at least two workers a task.
+        count = max(-(-_FEWEST_PROBES // len(folds[0])), 2 if n_probes or len(fronts) < 2 else 1)
+        trials = []
+        for fold in folds[:count]:
+            probes = fold[stratified_sample(training.labels[fold], _PROBES_A_FOLD, seed)]
+            n_probes += len(probes)
+            withheld = None if leave_one_out else fold
+            trials += [
+                Trial(training, probes, withheld, {n: candidates[n] for n in front}, readouts)
+                for front in fronts
+            ]
+        for results in spread(run_trial, trials):
+            for number, counts in results.items():
+                totals[number] += counts
+        folds = folds[count:]
+        ranked = sorted(alive, key=lambda n: totals[n, :, 0].min())
+        alive = sorted({0, *ranked[: max(_FEWEST_SURVIVORS, len(ranked) // _SURVIVING_SHARE)]})
+    readout = totals[ranked[0], :, 0].argmin()
+    rule, top_k = readouts[readout]
+    accuracy = float(totals[ranked[0], readout, 1] / n_probes)
+    return candidates[ranked[0]].changed(rule=rule, top_k=top_k), accuracy
+
+
+def _front(settings: Settings) -> tuple[Any, ...]:
+    return settings.power, settings.scale, settings.reduce == "none"

@@ -1,0 +1,37 @@
+"""Wording that the terminal and the report share. Light, like `protocol`."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from llknn.settings import spell
+
+
+def option_name(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def as_options(settings: Mapping[str, Any]) -> str:
+    """Values as they would be typed."""
+    words = []
+    for name, value in settings.items():
+        if isinstance(value, bool):
+            words.append(option_name(name if value else f"no_{name}"))
+        else:
+            for each in value if isinstance(value, tuple | list) else [value]:
+                words += [option_name(name), spell(each)]
+    return shlex.join(words)
+
+
+def as_command(name: str, arguments: list[Any], options: Mapping[str, Any]) -> str:
+    """The command line that does what a call did."""
+    return f"{shlex.join(['llknn', name, *map(str, arguments)])} {as_options(options)}".strip()
+
+
+def verdict(name: str, baseline: Mapping[str, Any]) -> str:
+    points = f"{100 * abs(baseline['lead']):.2f} points"
+    outcome = {"tie": f"{name} ties with llknn", "llknn": f"llknn beats {name} by {points}"}.get(
+        baseline["winner"], f"{name} WINS: it beats llknn by {points}"
+    )
+    certainty = "significant" if baseline["significant"] else "within chance"
+    return f"{outcome} ({certainty}: {baseline['test']} p = {baseline['p_value']:.2g})"
