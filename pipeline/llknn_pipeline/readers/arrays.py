@@ -56,7 +56,12 @@ def read(variables: Variables, request: Request, source: Source, *, rows_first: 
         split: {name: array for name, array in variables.items() if names.split_of(name) == split}
         for split in ("train", "test")
     }
-    if options.features in variables:
+    if not parts["train"]:
+        parts["train"] = {
+            name: array for name, array in variables.items() if not names.split_of(name)
+        }
+    has_splits = all(any(map(_is_matrix, part.values())) for part in parts.values())
+    if options.features in variables and not (has_splits and not names.split_of(options.features)):
         split = names.split_of(options.features)
         stated = {getattr(options, role) for role in ROLES}
         own = {
@@ -65,9 +70,10 @@ def read(variables: Variables, request: Request, source: Source, *, rows_first: 
             if names.split_of(name) in (split, None) or name in stated
         }
         return read_part(own, request)
-    if not all(any(map(_is_matrix, part.values())) for part in parts.values()):
+    if not has_splits:
         return read_part(variables, request)
-    if others := [name for name in variables if names.split_of(name) not in parts]:
+    in_splits = parts["train"] | parts["test"]
+    if others := [name for name in variables if name not in in_splits]:
         request.notes.append(f"variables left out (in neither split): {names.listed(others)}")
     return join_splits(parts, read_part, request, source)
 
@@ -167,9 +173,12 @@ class _Part:
         return found[0]
 
     def _which(self, option: str, found: list[str]) -> InputError:
+        # With its split left off, a name serves for both splits.
+        stems = [names.without_split(name) if names.split_of(name) else name for name in found]
+        choices = stems if all(stems) and len(set(stems)) == len(stems) else found
         return InputError(
             f"{self.source}: the {option} could be any of {self._described(found)}; give "
-            + " or ".join(f"--{option} {names.without_split(name) or name}" for name in found[:4])
+            + " or ".join(f"--{option} {name}" for name in choices[:4])
         )
 
     def _features(self) -> str:
@@ -192,7 +201,8 @@ class _Part:
         if not found:
             found = [name for name in numeric if names.suggests_features(_stem(name))] or numeric
         if len(found) > 1:
-            found = [name for name in found if not one_a_sample(self.variables[name])] or found
+            plain = [name for name in found if not one_a_sample(self.variables[name])]
+            found = plain or [name for name in found if not names.suggests_labels(_stem(name))]
         if len(found) > 1:
             raise self._which("features", found)
         if not found:

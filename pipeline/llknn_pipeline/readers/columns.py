@@ -15,7 +15,7 @@ from llknn_pipeline.readers.reading import NONE, ROLES, Request
 from llknn_pipeline.stores.form import Form, plain_name, positions_by_name
 
 _N_PROBED = 25
-_MIN_COUNTER_ROWS = 5
+_ROWS_TO_TELL = 5
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Column:
     def is_words(self) -> bool:
         """Remarks and the like, and not `12 cm` or `$5`, which were meant as numbers."""
         starts = (cell.strip()[:1] for cell in self.cells if not is_missing(cell))
-        return self.is_text and all(map(str.isalpha, starts))
+        return self.is_text and len(self.cells) >= _ROWS_TO_TELL and all(map(str.isalpha, starts))
 
     @property
     def repeats(self) -> bool:
@@ -54,7 +54,7 @@ class Column:
     @property
     def counts_rows(self) -> bool:
         cells = [cell.strip() for cell in self.cells]
-        return len(cells) >= _MIN_COUNTER_ROWS and any(
+        return len(cells) >= _ROWS_TO_TELL and any(
             cells == [str(row + first) for row in range(len(cells))] for first in (0, 1)
         )
 
@@ -170,7 +170,9 @@ class _Chooser:
             found = [at for at in self.free if names.suggests_labels(self.names[at])]
             if "x" in map(plain_name, self.names):
                 found = [at for at in found if plain_name(self.names[at]) != "y"]
-            found = [at for at in found if self.columns[at].is_whole]
+            found = [at for at in found if self.columns[at].is_whole] or [
+                at for at in found if names.matches(self.names[at], ["label", "class"])
+            ]
         if self.options.labels == NONE:
             self._leave_out(found, "named like labels")
         elif len(found) > 1 and self.request.labelled is not False:
@@ -203,7 +205,7 @@ class _Chooser:
     def _take_text_ids(self) -> None:
         text = [at for at in self.free if self.columns[at].is_text]
         unique = [at for at in text if not self.columns[at].repeats]
-        is_long = len(self.columns[0].cells) >= _MIN_COUNTER_ROWS
+        is_long = len(self.columns[0].cells) >= _ROWS_TO_TELL
         is_wanted = self.options.ids is None and "ids" not in self.roles
         if is_wanted and len(unique) == 1 and (is_long or len(text) > 1):
             self._assign("ids", unique[0])

@@ -97,9 +97,13 @@ def open_table(rows: list[Row], request: Request, source: object) -> tuple[Table
         titles = [str(at + 1) for at in range(width)]
     else:
         titles = [cell.strip() for cell in header]
+        # NumPy writes its header as a comment, and R writes no name above its row names.
         titles[0] = titles[0].removeprefix("# ")
-        # R writes no name above its row names.
-        if len(titles) == width - 1 and any(cells[-1].strip() for cells in regular):
+        if titles[0] == "#" and len(titles) > width:
+            del titles[0]
+        if len(titles) < width and any(cells[-1].strip() for cells in regular):
+            if len({cells[0] for cells in regular}) < len(regular):
+                raise _odd_header(rows[start - 1], width, source)
             titles.insert(0, "")
     columns = [
         Column(title or "", cells or [""] * len(regular))
@@ -136,7 +140,7 @@ def _find_header(
     )
     above = [at for at in range(first) if is_full[at] and len(top[at]) >= width - 1]
     if request.options.header is False:
-        return None, above[0] if above else first
+        return None, next((at for at in above if len(top[at]) == width), first)
     if above:
         at = next((at for at in above if any(map(names.suggests_labels, top[at]))), above[0])
         return top[at], at + 1
@@ -148,13 +152,17 @@ def _find_header(
     # A row of data that is too short must be reported, not taken for a title.
     while first and 2 * n_numbers[first - 1] > n_filled[first - 1]:
         first -= 1
-    if first and n_filled[first - 1] > 2:
-        number, cells = rows[first - 1]
-        raise InputError(
-            f"{source}, row {number} has {len(cells)} cells, and the rows below have {width}; "
-            "mend the header, or give --no-header to leave it out"
-        )
+    if first and any(map(names.suggests_labels, top[first - 1])):
+        raise _odd_header(rows[first - 1], width, source)
     return None, first
+
+
+def _odd_header(header: Row, width: int, source: object) -> InputError:
+    number, cells = header
+    return InputError(
+        f"{source}, row {number} has {len(cells)} cells, and the rows below have {width}; "
+        "mend the header, or give --no-header to leave it out"
+    )
 
 
 def _is_numeric_header(rows: list[Row], source: object) -> bool:

@@ -58,13 +58,21 @@ def positions_by_name(names: Sequence[str], wanted: Sequence[str], source: objec
     return found
 
 
+def _differ(one: Any, other: Any) -> bool:
+    """Settings that only one of two library releases records do not count."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        shared = (key for key in one.keys() & other.keys() if not key.endswith("_type"))
+        return any(_differ(one[key], other[key]) for key in shared)
+    return one != other
+
+
 def column_order(test: Form, training: Form, source: str) -> np.ndarray | None:
     """The test columns that line up with the training columns; None if they do already."""
     # A network is known by its weights, wherever it was loaded from.
     differing = [
         key
         for key, value in test.recipe.items()
-        if key not in ("embed", "revision") and training.recipe.get(key) != value
+        if key not in ("embed", "revision") and _differ(training.recipe.get(key), value)
     ]
     if training.recipe and differing:
         raise InputError(

@@ -127,6 +127,12 @@ def test_hdf5_groups_and_text_labels(tmp_path):
     assert_holds(load(path, features="test/data"), X[8:], LABELS[8:])
 
 
+def test_a_test_split_beside_unmarked_variables(tmp_path):
+    dataset = load(npz(tmp_path, X=X[:8], y=LABELS[:8], X_test=X[8:], y_test=LABELS[8:]))
+    assert_holds(dataset)
+    assert dataset.n_train == 8
+
+
 def test_two_matrices_need_an_option(tmp_path):
     path = npz(tmp_path, hog=X, sift=X + 1, y=LABELS)
     assert "--features hog or --features sift" in refusal(path)

@@ -41,6 +41,7 @@ SAVED_AS = {
     "unnamed counter": table([[str(at), *row] for at, row in enumerate(ROWS)]),
     "remarks": table([[*HEADER, "remark"], *([*row, "fine"] for row in ROWS)]),
     "numeric header": table([["0", "1", "2", "kind"], *ROWS]),
+    "numpy header": "# " + table(delimiter=" "),
     "no header": table(ROWS),
     "label first": table([[row[-1], *row[:-1]] for row in ROWS]),
 }
@@ -104,6 +105,13 @@ def test_a_line_break_within_quotes_stays_in_its_cell(tmp_path, pieces):
 def test_a_short_first_row_is_not_taken_for_a_title(tmp_path):
     path = saved(tmp_path / "data.csv", "1.5\n" + table(ROWS))
     assert "row 1 has 1 cells" in refusal(path)
+
+
+@pytest.mark.parametrize("header", ["a,label", "a,b,label"])
+def test_a_header_with_too_few_names(tmp_path, header):
+    path = saved(tmp_path / "data.csv", f"{header}\n{table(ROWS * 2)}")
+    assert "the rows below have 4" in refusal(path)
+    assert load(path, header=False).n_rows == 24
 
 
 def test_a_bad_first_row_is_not_taken_for_a_header(tmp_path):
