@@ -52,7 +52,7 @@ class Network:
             self.width = self.embed([self.prepare(Image.new("RGB", (256, 256)))]).shape[1]
         self.recipe = {
             "embed": name,
-            "revision": getattr(self._model.config, "_commit_hash", None),
+            "revision": _commit(name, revision),
             "weights": weights.hexdigest(),
             "pooling": self._pooling,
             "preprocessing": json.loads(self._processor.to_json_string()),
@@ -83,6 +83,16 @@ class Network:
         if output.last_hidden_state.ndim != 3:
             raise InputError("the network has neither a pooled output nor a class token")
         return output.last_hidden_state[:, 0].numpy().copy()
+
+
+def _commit(name: str, revision: str | None) -> str | None:
+    """The hub's commit, which names the cached folder. A local folder has none."""
+    from transformers.utils import cached_file
+
+    if os.path.isdir(name):
+        return None
+    config = cached_file(name, "config.json", revision=revision, local_files_only=True)
+    return os.path.basename(os.path.dirname(str(config)))
 
 
 def load(name: str, revision: str | None = None) -> Network:

@@ -20,6 +20,7 @@ def photos(tmp_path):
 @pytest.mark.parametrize("name", ["facebook/dinov2-small", "microsoft/resnet-50"])
 def test_features_are_the_networks_and_new_photos_need_no_option(photos, name):
     dataset = load(photos, embed=name)
+    assert len(dataset.form.recipe["revision"]) == 40
     images = [Image.open(photos / path).convert("RGB") for path in dataset.ids()]
     inputs = transformers.AutoImageProcessor.from_pretrained(name)(images, return_tensors="pt")
     with torch.no_grad():
