@@ -131,7 +131,7 @@ def _logreg(rows: np.ndarray, labels: np.ndarray, grid: list[Parameters]) -> Ite
 def _svm(rows: np.ndarray, labels: np.ndarray, grid: list[Parameters]) -> Iterator[Predict]:
     gram, gram_gamma = np.empty(0), -1
     for each in grid:
-        gamma = each.get("gamma")
+        gamma = each.get("gamma", 0)
         # A linear SVM on classes that overlap would otherwise take hours to converge.
         options = {"C": each["C"], "max_iter": 200 * len(rows)}
         with warnings.catch_warnings(action="ignore"):

@@ -52,7 +52,8 @@ def fit_calibration(scores: Scores, labels: np.ndarray) -> Calibration:
     # Platt's soft targets: a few held-out rows without an error are no proof of certainty.
     target = np.where(is_right, 1 - 1 / (is_right.sum() + 2), 1 / (len(labels) + 2))
     best_loss, best = np.inf, Calibration(1.0, 1.0, 0.0)
-    for power, share in product(_POWERS, _SHARES):
+    # With two classes, scikit-learn expects probabilities to rise with the scores' difference.
+    for power, share in product(_POWERS, _SHARES) if scores.shape[1] > 2 else [(1.0, 0.0)]:
         softmax = _Softmax(scores, power, share)
         loss, sharpness = _fit_sharpness(softmax, target)
         if loss < best_loss:

@@ -17,7 +17,7 @@ _OPTIONS: dict[str, Any] = {
 }
 
 # For functions that kernels call. Keep them in the kernel's file: the cache watches no other.
-helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+helper = numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True})
 
 
 class Kernel:

@@ -49,7 +49,7 @@ class Profile:
             return False
         spans = np.subtract(varying.max(axis=0), varying.min(axis=0), dtype=np.float64)
         if self.is_table:
-            return bool(spans.max() > 4 * np.quantile(spans, 0.25))
+            return bool(spans.max() > 4 * np.quantile(spans, 0.25, method="lower"))
         # Counts and rectified activations are mostly zeros, and uneven by nature.
         is_sparse = np.count_nonzero(varying) < 0.75 * varying.size
         return bool(spans.max() > (200 if is_sparse else 16) * np.median(spans))

@@ -6,6 +6,7 @@ residual. A class with nothing kept scores 0 under both.
 """
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -13,7 +14,7 @@ import scipy.sparse
 from llknn.compiled import helper, kernel
 from llknn.solvers.dictionary import Dictionary
 
-Scores = scipy.sparse.csr_matrix  # (samples, classes)
+Scores: TypeAlias = scipy.sparse.csr_matrix  # (samples, classes)
 
 
 @dataclass(frozen=True)

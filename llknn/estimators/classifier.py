@@ -15,7 +15,7 @@ from llknn.encoding import warn_if_unconverged
 from llknn.estimators.checking import CheckingEstimator
 from llknn.explanation import Explanation, explain
 from llknn.fitting import extend_model, fit_model
-from llknn.model import Decision
+from llknn.model import Decision, Model
 from llknn.parallel import batches, thread_map
 from llknn.rules import Scores, winners
 from llknn.settings import Allowed, Settings
@@ -44,8 +44,9 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
             return self._fit(*self._labelled_rows(X, y), classes)
         rows, y = self._labelled_rows(X, y, reset=False)
         known = unique_labels(self.classes_, y)
-        labels = np.searchsorted(known, np.r_[self.classes_[self._model.labels], y])
-        self._model, self.classes_ = extend_model(self._model, [rows], labels, len(known)), known
+        labels = np.searchsorted(known, np.concatenate([self.classes_[self._model.labels], y]))
+        self._model: Model = extend_model(self._model, [rows], labels, len(known))
+        self.classes_: np.ndarray = known
         self.solver_ = self._model.heads[0].plan.solver
         return self
 

@@ -58,7 +58,7 @@ class MarginalFisherAnalysis(
         require_classes(labels)
         training = TrainingSet.of_array(rows, labels, len(classes))
         self._steps, reduced = fit_preprocessor(training, resolve([settings], training)[0])
-        self.mean_, self.components_ = self._steps.offset, np.transpose(self._steps.matrix)
+        self.mean_, self.components_ = self._steps.offset, np.asarray(self._steps.matrix).T
         self._n_features_out = reduced.shape[1]
         return self
 

@@ -56,9 +56,9 @@ def graph_edges(
             near.append(((start + local[:, None]) * len(rows) + closest).ravel())
 
         quota = pairs * (end - first)
-        lengths, edges = shortest.get(first, (np.empty(0), np.empty(0, np.int64)))
+        lengths, edges = shortest.get(first, (np.empty(0, rows.dtype), np.empty(0, np.int64)))
         flat = distances.ravel()
-        found = np.flatnonzero(flat < (lengths.max() if len(lengths) == quota else np.inf))
+        found = np.flatnonzero(flat < _bound(lengths if len(lengths) == quota else flat, quota))
         lengths, edges = np.r_[lengths, flat[found]], np.r_[edges, start * len(rows) + found]
         best = np.argpartition(lengths, quota - 1)[:quota] if len(edges) > quota else slice(None)
         shortest[first] = lengths[best], edges[best]
@@ -68,6 +68,14 @@ def graph_edges(
         return order[left], order[right]
 
     return endpoints(near), endpoints([edges for _, edges in shortest.values()])
+
+
+def _bound(values: np.ndarray, count: int) -> float:
+    """A level that the `count` smallest finite values lie below, from a sample of them."""
+    sample = values[:: max(1, int((len(values) / count) ** 0.5))]
+    if len(sample) < count:
+        return np.inf
+    return np.nextafter(np.partition(sample, count - 1)[count - 1], np.inf, dtype=values.dtype)
 
 
 def _distance_rows(rows: np.ndarray, end_of: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -69,7 +69,9 @@ class Admm:
             return [codes, np.zeros_like(codes), problem.linear / self._shift]
         # The state at which these codes, were they optimal, would stay put.
         slope = problem.linear - problem.dictionary.gram_times(codes)
-        state = codes + (slope - problem.objective.alpha / 2 * codes) / self._rho
+        half = problem.objective.lam / 2
+        pull = np.where(codes == 0, slope.clip(-half, half), half * np.sign(codes))
+        state = (self._shift * codes + pull) / self._rho
         return [codes, state, (problem.linear + self._rho * (2 * codes - state)) / self._shift]
 
     def step(self, problem: Problem, state: State) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The training rows, as the solvers see them: through similarities and Gram products."""
 
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -9,7 +10,7 @@ import scipy.sparse
 GRAM_BYTES = 1 << 30
 _TILE_ELEMENTS = 1 << 22
 
-Codes = np.ndarray | scipy.sparse.csr_matrix
+Codes: TypeAlias = np.ndarray | scipy.sparse.csr_matrix
 
 
 class Dictionary:

@@ -195,8 +195,9 @@ def _descend(
         sweeps += 1
         for i in range(size - 1):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            j = i + np.int64(((state >> np.uint64(32)) * np.uint64(size - i)) >> np.uint64(32))
-            order[i], order[j] = order[j], order[i]
+            ahead = ((state >> np.uint64(32)) * np.uint64(size - i)) >> np.uint64(32)
+            other = np.uint64(i) + ahead
+            order[i], order[other] = order[other], order[i]
         violation = progress = real(0)
         for i in order:
             row = matrix[rows[i]]

@@ -22,6 +22,7 @@ _MOST_KERNEL_ROWS = 100_000
 def structures(profile: Profile, fixed: Mapping[str, Any]) -> list[Settings]:
     """The default first, then each scaling with each reduction and each kernel."""
     default = resolve_one(Settings.of(fixed), profile)
+    shapes: list[tuple[str, int | None, float, bool]]  # reduce, n_components, whiten, lift
     if profile.is_table:
         fronts = [(1.0, "none"), (1.0, "standard")] + [(0.5, "standard")] * profile.is_nonnegative
         shapes = [("pca", None, whiten, True) for whiten in (0.0, 0.5, 1.0)]

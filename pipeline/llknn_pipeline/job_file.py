@@ -105,10 +105,10 @@ def read_job(location: str) -> Job:
 
     read = keys.pop("read", {})
     refuse_unknown(read, names_of(ReadOptions), "[read]")
-    for table, names in ((keys, _PATHS), (read, ("labels", "ids", "groups", "embed"))):
-        for name in table.keys() & names:
+    for owner, names in ((keys, _PATHS), (read, ("labels", "ids", "groups", "embed"))):
+        for name in owner.keys() & names:
             # These may name a column, a variable or a network instead of a file.
-            may_be_name = table is read or name == "test_labels"
-            if not may_be_name or os.path.exists(from_folder(str(table[name]))):
-                table[name] = from_folder(table[name])
+            may_be_name = owner is read or name == "test_labels"
+            if not may_be_name or os.path.exists(from_folder(str(owner[name]))):
+                owner[name] = from_folder(owner[name])
     return Job(task, keys, read)

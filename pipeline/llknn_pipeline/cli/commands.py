@@ -1,8 +1,6 @@
 """The commands: options in, one function of `llknn_pipeline` called, its result printed."""
 
 import json
-import shlex
-import sys
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from typing import Any
@@ -61,7 +59,7 @@ def _show(result: Any, as_json: bool, lines: Callable[[Any], Iterable[str]]) -> 
 
 def _given(keywords: dict[str, Any]) -> dict[str, Any]:
     """The options that were given, flat. The others must not override a job file's."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in keywords.items():
         if name in ("read", "cluster"):
             changed = (f.name for f in fields(value) if getattr(value, f.name) != f.default)

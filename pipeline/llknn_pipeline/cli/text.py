@@ -11,8 +11,8 @@ Lines = Iterator[str]
 
 _SHOWN_CLASSES = 12
 _SHOWN_NEIGHBORS = 8
-_MAIN_SETTINGS = ("power", "scale", "reduce", "whiten", "lift", "kernel", "gamma", "lam", "alpha")
-_MAIN_SETTINGS += ("beta", "sigma", "top_k", "rule")
+_MAIN_SETTINGS = ["power", "scale", "reduce", "whiten", "lift", "kernel", "gamma", "lam", "alpha"]
+_MAIN_SETTINGS += ["beta", "sigma", "top_k", "rule"]
 
 
 def _table(rows: Sequence[Sequence[object]], left: int = 1) -> Lines:

@@ -31,7 +31,7 @@ from llknn_pipeline.stages.execute import choose_block_rows
 from llknn_pipeline.stages.finishing import finish, is_whole
 from llknn_pipeline.stages.splitting import make_splits
 from llknn_pipeline.stages.tuning import tuned_settings
-from llknn_pipeline.stores.dataset import Dataset
+from llknn_pipeline.stores.dataset import Dataset, match_classes
 from llknn_pipeline.stores.form import column_order
 from llknn_pipeline.stores.location import absolute, filesystem
 from llknn_pipeline.stores.run import KIND, Run, Unit
@@ -111,6 +111,11 @@ def run_evaluation(job: Evaluation, on_progress: Progress | None) -> dict[str, A
         if job.test is not None:
             test = space.read(job.test, "test", _test_options(job), labelled=True, like=data.form)
             column_order(test.form, data.form, os.fspath(job.test))
+            if match_classes(test.classes, data.classes).max() < 0:
+                raise InputError(
+                    f"{job.test} shares no label with the training data: it has such as "
+                    f"{test.classes[0]!r}, and the training data such as {data.classes[0]!r}"
+                )
         request |= {"train": identify(data), "test": identify(test or data)}
         space.require_same(request)
         run = Run(space.store)
@@ -164,7 +169,8 @@ def _request(job: Evaluation) -> dict[str, Any]:
 
 def _test_options(job: Evaluation) -> ReadOptions:
     """The training data's options, less its second files, which describe its rows alone."""
-    options = replace(job.read, **dict.fromkeys(second_files.find(job.read)))
+    cleared: dict[str, Any] = dict.fromkeys(second_files.find(job.read))
+    options = replace(job.read, **cleared)
     labels = os.fspath(job.test_labels) if job.test_labels else options.labels
     return replace(
         options, features=job.test_features or options.features, labels=labels, groups=None
@@ -215,7 +221,8 @@ def _plan(
         ],
     )
 
-    tuned, fits = [], dict[tuple[int, tuple], dict[int, dict[str, Any]]]()
+    tuned: list[dict[str, Any]] = []
+    fits: dict[tuple[int, tuple], dict[int, dict[str, Any]]] = {}
     pairs = [(number, split) for number, (made, _) in enumerate(of_point) for split in made]
     for number, split in pairs:
         variant = job.points[number].given

@@ -16,7 +16,7 @@ def info(store: Location) -> dict[str, Any]:
     """Describe a dataset, model or run store."""
     opened = Store.open(absolute(store), complete=False)
     manifest = opened.manifest
-    facts = {"location": opened.location}
+    facts: dict[str, Any] = {"location": opened.location}
     facts |= {name: manifest[name] for name in ("kind", "format", "complete")}
     if manifest["kind"] == "run":
         metrics = Run(opened).metrics() if opened.complete else {}

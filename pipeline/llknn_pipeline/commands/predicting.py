@@ -55,7 +55,7 @@ def predict(
     if export is not None:
         export = checked_file(export, FORMATS, [data, read.labels, read.ids, read.groups])
     stored = ModelStore.open(absolute(model))
-    request = {
+    request: dict[str, Any] = {
         "task": "predict",
         "model": stored.digest,
         "keep_codes": bool(keep_codes),

@@ -39,7 +39,7 @@ class LazyRunner(Runner):
     def description(self) -> str:
         return self._runner.description
 
-    def check(self, **needs: Any) -> None:  # type: ignore[override]
+    def check(self, **needs: Any) -> None:
         self._runner.check(**needs)
 
     def run(

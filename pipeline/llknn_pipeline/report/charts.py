@@ -59,7 +59,7 @@ def confusion(rows: np.ndarray, n_classes: int) -> str:
     # The scale starts below 1, so that a single error is plainly visible.
     scale = LogNorm(0.3, max(2, cells.max()))
     image = axes.imshow(cells, cmap="Reds", norm=scale, extent=edges, interpolation="none")
-    ticks = [tick for tick in (1, 2, 5, 10, 100, 1000, 10_000, 100_000) if tick <= scale.vmax]
+    ticks = [tick for tick in (1, 2, 5, 10, 100, 1000, 10_000, 100_000) if tick <= cells.max()]
     bar = axes.figure.colorbar(image, label="errors", ticks=ticks, format="%d", shrink=0.8)
     bar.minorticks_off()
     axes.set(xlabel="predicted class, by number", ylabel="true class, by number")

@@ -27,8 +27,12 @@ def run_baseline(location: str, identity: str, name: str, number: int) -> Summar
     run = Run.for_task(location, identity)
     unit = run.units[number]
     key = baseline_key(name, unit)
-    if marker := run.store.marker(key, identity):
-        return Summary(seconds=Counter(baselines=marker["summary"]["seconds"]))
+    marker = run.store.marker(key, identity)
+    summary = marker["summary"] if marker else _label(run, unit, name, key)
+    return Summary(seconds=Counter(baselines=summary["seconds"]))
+
+
+def _label(run: Run, unit: Unit, name: str, key: str) -> dict[str, Any]:
     from llknn.baselines import fit_baseline
 
     began = time.perf_counter()
@@ -41,10 +45,10 @@ def run_baseline(location: str, identity: str, name: str, number: int) -> Summar
         for features in test.feature_blocks(run.rows(unit.split, "test"))
     ]
     predicted = match_classes(classes, run.classes)[np.concatenate(labels)]
-    seconds = time.perf_counter() - began
+    summary = {"seconds": time.perf_counter() - began, "chosen": baseline.description}
     run.store.put(f"baselines/{key}", predicted, (f"test_row_{unit.split}",))
-    run.store.seal(key, identity, {"seconds": seconds, "chosen": baseline.description})
-    return Summary(seconds=Counter(baselines=seconds))
+    run.store.seal(key, run.identity, summary)
+    return summary
 
 
 def compare(run: Run, name: str, heads: list[tuple[Unit, int, str]]) -> dict[str, Any]:

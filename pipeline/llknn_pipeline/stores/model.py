@@ -97,7 +97,7 @@ class ModelStore:
 
     def _read(self) -> Model:
         read = self.store.read
-        arrays = {name: read(name) for name in _STEP_ARRAYS if self.store.has(name)}
+        arrays: dict[str, Any] = {name: read(name) for name in _STEP_ARRAYS if self.store.has(name)}
         steps = Preprocessor(**self._description["steps"], **arrays)
         n_classes = len(self.classes)
         return Model(

@@ -132,8 +132,9 @@ class Run:
         groups += [f"splits/{number}" for number in range(len(splits))]
         for group in [*groups, *(f"results/{unit.number}" for unit in units)]:
             write_group(f"{self.location}/{group}")
-        if test.has_labels:
-            matched = match_classes(test.classes, classes)
+        # Labels that name no class of the model, such as folders of days, are not the truth.
+        matched = match_classes(test.classes if test.has_labels else [], classes)
+        if has_truth := (matched >= 0).any():
             unseen = np.flatnonzero(matched < 0)
             matched[unseen] = len(classes) + np.arange(len(unseen))
             classes = [*classes, *(test.classes[index] for index in unseen)]
@@ -156,7 +157,7 @@ class Run:
                 "top_class": ("i4", ("row", "point", "place")),
                 "top_probability": ("f4", ("row", "point", "place")),
             }
-            arrays |= {"truth": ("i4", ("row",))} if test.has_labels else {}
+            arrays |= {"truth": ("i4", ("row",))} if has_truth else {}
             arrays |= {"id": (str, ("row",))} if test.has_ids else {}
             for name, (dtype, axes) in arrays.items():
                 shape = tuple(sizes[axis] for axis in axes)

@@ -1,0 +1,54 @@
+"""Timing, and the facts of the machine that go with a timing."""
+
+import os
+import platform
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import scipy.linalg  # noqa: F401  Its BLAS must be loaded before threads are limited.
+import threadpoolctl
+
+
+def timed(function, *arguments, **keywords):
+    began = time.perf_counter()
+    result = function(*arguments, **keywords)
+    return time.perf_counter() - began, result
+
+
+def best_of(count, function, *arguments, **keywords):
+    return min(timed(function, *arguments, **keywords)[0] for _ in range(count))
+
+
+def command(*arguments, env=None):
+    """Run llknn; return its seconds, its peak resident GiB, and what it printed."""
+    began = time.perf_counter()
+    # A forked child starts with its parent's peak, so a small process stands between.
+    watcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    llknn = [Path(sys.executable).with_name("llknn"), *map(str, arguments)]
+    output = subprocess.check_output(
+        [sys.executable, "-S", "-c", watcher, *llknn], env=env, text=True
+    )
+    printed, _, peak = output.strip().rpartition("\n")
+    return time.perf_counter() - began, int(peak) / 2**20, printed
+
+
+def hardware():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
+    blas = threadpoolctl.threadpool_info()[0]
+    return (
+        f"{(names or [platform.processor()])[0]}, {os.cpu_count()} cores, {blas['internal_api']} "
+        f"{blas['version']} ({blas.get('architecture')} kernels)"
+    )
+
+
+def print_table(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

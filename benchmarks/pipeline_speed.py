@@ -1,0 +1,214 @@
+"""The whole product through its interfaces: python pipeline_speed.py DATA [PART ...]."""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from distributed import Client, LocalCluster
+from sklearn.decomposition import PCA
+from threadpoolctl import threadpool_limits
+
+import llknn_pipeline as pipeline
+from llknn import LLKNNClassifier, LLKNNCoder
+from llknn.preprocessing.preprocessor import fit_preprocessor
+from llknn.rules import rank_codes, winners
+from llknn.settings import Settings
+from llknn.training_set import TrainingSet
+from llknn_pipeline.phrases import as_options
+from measure import best_of, command, hardware, print_table, timed
+from real_data import FASHION, read
+from workloads import workload
+
+DIGITS = Path(__file__).parents[1] / "data/digits.csv"
+
+
+def start_up(data, scratch):
+    """Seconds from the shell."""
+    cold = os.environ | {"NUMBA_CACHE_DIR": str(scratch / "numba")}
+    rows = [["digits demo, nothing compiled", command("evaluate", DIGITS, env=cold)[0]]]
+    rows.append(["digits demo", min(command("evaluate", DIGITS, env=cold)[0] for _ in range(3))])
+    rows.append(["--help", min(command("--help")[0] for _ in range(5))])
+    features, labels = read(DIGITS)
+    model = LLKNNClassifier().fit(features[:1500], labels[:1500])
+    rows.append(["first predict of one digit, Python", timed(model.predict, features[-1:])[0]])
+    print_table(["", "seconds"], [[name, f"{seconds:.3g}"] for name, seconds in rows])
+
+
+def fashion(data, scratch):
+    """The main job, from the gzipped files to the metrics."""
+    options = as_options(workload("large", data).settings | {"top_k": 15}).split()
+    seconds, peak, printed = command("evaluate", FASHION, *options, "--json")
+    result = json.loads(printed)
+    figures = [result["accuracy"], f"{seconds:.1f}", f"{peak:.2f}", f"{result['max_gap']:.1e}"]
+    print_table(["accuracy", "seconds", "peak GiB", "largest gap"], [figures])
+
+
+def overhead(data, scratch):
+    """`predict` on 10,000 rows against the bare solves, and two workers against one."""
+    rows = []
+    for name in ("objects", "coherent", "large"):
+        work = workload(name, data)
+        work.test = np.resize(work.test, (10_000, work.test.shape[1]))
+        np.savez(scratch / "train.npz", X=work.training, y=work.labels)
+        np.save(scratch / f"{name}.npy", work.test)
+        model, test = scratch / f"{name}-model", scratch / f"{name}-test"
+        pipeline.fit(scratch / "train.npz", out=model, top_k=15, **work.settings)
+        pipeline.import_data(scratch / f"{name}.npy", test)
+        training, samples = work.preprocessed()
+        with threadpool_limits(1):
+            bare = timed(LLKNNCoder(**work.coding).fit(training).transform, samples)[0]
+        np.save(scratch / "few.npy", work.test[:32])
+
+        def predict(label, source=test, name=name, model=model, **where):
+            return timed(pipeline.predict, model, source, out=scratch / f"{name}-{label}", **where)[
+                0
+            ]
+
+        threads = [predict(f"threads-{count}", workers=count) for count in (1, 2)]
+        quiet = {
+            "dashboard_address": None,
+            "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+        }
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet)
+        with cluster, Client(cluster) as client:
+            predict("warm", scratch / "few.npy", cluster=client, block_rows=2)
+            two = predict("processes", cluster=client)
+        figures = [bare, threads[0], threads[0] / bare, threads[0] / threads[1], threads[0] / two]
+        rows.append([name, *(f"{figure:.2f}" for figure in figures)])
+    print_table(["", "bare s", "predict s", "ratio", "2 threads", "2 processes"], rows)
+
+
+def long_test_sets(data, scratch):
+    """A million test rows against a tenth of that, and the report on them."""
+    features, labels = read(data / "pendigits")
+    np.savez(scratch / "train.npz", X=features[:500], y=labels[:500])
+    pipeline.fit(scratch / "train.npz", out=scratch / "model", lam=0.2)
+    random, rows = np.random.default_rng(0), []
+    for count in (100_000, 1_000_000):
+        drawn = random.integers(len(labels), size=count)
+        noisy = features[drawn] + random.normal(0, 3, (count, 16)).astype(np.float32)
+        np.savez(scratch / "test.npz", X=noisy, y=labels[drawn])
+        test, run = scratch / f"test-{count}", scratch / f"run-{count}"
+        pipeline.import_data(scratch / "test.npz", test)
+        export = ["--export", scratch / "labels.parquet"]
+        seconds, peak, _ = command("predict", scratch / "model", test, "--out", run, *export)
+        report = command("report", run)[0], (run / "report.html").stat().st_size / 1e6
+        rows.append([count, *(f"{figure:.2f}" for figure in (seconds, peak, *report))])
+    print_table(["test rows", "seconds", "peak GiB", "report s", "report MB"], rows)
+
+
+def million(data, scratch):
+    """1,000,000 x 256 training rows: shifted copies of Fashion-MNIST, reduced by one PCA."""
+    work = workload("large", data)
+    reducer = PCA(256, svd_solver="covariance_eigh").fit(np.sqrt(work.training))
+    images = np.sqrt(work.training).reshape(-1, 28, 28)
+    shifts = sorted(np.ndindex(5, 5), key=lambda at: abs(at[0] - 2) + abs(at[1] - 2))[:17]
+    copies = (np.roll(images, (a - 2, b - 2), (1, 2)).reshape(-1, 784) for a, b in shifts)
+    training = np.concatenate([reducer.transform(copy) for copy in copies])[:1_000_000]
+    np.savez(scratch / "train.npz", X=training, y=np.tile(work.labels, 17)[:1_000_000])
+    samples = reducer.transform(np.sqrt(work.test[:512]))
+    np.save(scratch / "test.npy", samples)
+    with threadpool_limits(1):
+        product = best_of(2, np.matmul, samples[:128], training.T) / 128
+    del training
+    settings = {"power": 1, "scale": "none", "reduce": "none", "lam": 0.05, "calibration_rows": 256}
+    fitted = command(
+        "fit", scratch / "train.npz", "--out", scratch / "model", *as_options(settings).split()
+    )
+    predict = ["predict", scratch / "model", scratch / "test.npy", "--out", scratch / "run"]
+    _, peak, printed = command(*predict, "--workers", 1, "--json")
+    result = json.loads(printed)
+    each = result["seconds"]["solve"] / len(samples)
+    figures = [*fitted[:2], 1000 * each, each / product, peak]
+    header = ["fit s", "fit GiB", "ms a sample", "products", "predict GiB", "largest gap"]
+    print_table(header, [[*(f"{figure:.2f}" for figure in figures), f"{result['max_gap']:.1e}"]])
+
+
+def preprocessing(data, scratch):
+    """Fitting steps 1 to 4 against scikit-learn's fastest `PCA.fit_transform`, on all cores."""
+    rows = []
+    for name, size in [("large", 200), ("objects", 1000), ("objects", 50), ("faces", 350)]:
+        work = workload(name, data)
+        training = TrainingSet.of_array(work.training, work.labels, work.labels.max() + 1)
+        settings = Settings.of(work.settings | {"power": 1, "project": None, "n_components": size})
+        ours = best_of(2, fit_preprocessor, training, settings)
+        solvers = ["covariance_eigh", "randomized"] + ["full"] * (len(training) < 1000)
+        theirs = min(
+            best_of(2, PCA(size, svd_solver=s).fit_transform, work.training) for s in solvers
+        )
+        rows.append(
+            [
+                f"{work.training.shape} to {size}",
+                *(f"{x:.2f}" for x in (ours, theirs, ours / theirs)),
+            ]
+        )
+    print_table(["", "llknn s", "scikit-learn s", "ratio"], rows)
+
+
+def many_classes(data, scratch):
+    """Both rules on the same codes with more and more classes, and the metrics' size."""
+    work = workload("large", data)
+    training, samples = work.preprocessed()
+    codes, rows = LLKNNCoder(**work.coding).fit(training).transform(samples[:512]), []
+    for n_classes in (10, 1000, 20_000):
+        labels = np.arange(len(training)) % n_classes
+
+        def vote(labels=labels):
+            ranked = rank_codes(codes, labels, np.bincount(labels))
+            return winners(ranked.scores(ranked.value, 15))
+
+        np.savez(scratch / "many.npz", X=training[:42_000, :32], y=labels[:42_000])
+        result = pipeline.evaluate(scratch / "many.npz", test_last=2000, lam=0.2)
+        rows.append(
+            [
+                n_classes,
+                f"{1e6 * best_of(3, vote) / 512:.0f}",
+                f"{len(json.dumps(result)) / 1e6:.2f}",
+            ]
+        )
+    print_table(["classes", "microseconds a sample", "metrics MB"], rows)
+
+
+def mfa_sizes(data, scratch):
+    """`fit --reduce mfa` at the papers' largest shapes, on random rows with class means."""
+    random, rows = np.random.default_rng(0), []
+    for count, width, size, n_classes in [
+        (5360, 40_960, 2000, 67),
+        (15_420, 4096, 1000, 257),
+        (60_000, 784, 100, 10),
+    ]:
+        labels = np.arange(count) % n_classes
+        features = random.standard_normal((count, width), np.float32)
+        features += 0.2 * random.standard_normal((n_classes, width), np.float32)[labels]
+        np.savez(scratch / "wide.npz", X=features, y=labels)
+        options = as_options(
+            {"reduce": "mfa", "n_components": size, "lam": 0.2, "calibration_rows": 0}
+        )
+        seconds, peak, _ = command(
+            "fit", scratch / "wide.npz", "--out", scratch / f"mfa-{width}", *options.split()
+        )
+        rows.append([f"{count:,} x {width:,} to {size:,}", f"{seconds:.0f}", f"{peak:.2f}"])
+    print_table(["", "seconds", "peak GiB"], rows)
+
+
+PARTS = [
+    start_up,
+    fashion,
+    overhead,
+    long_test_sets,
+    million,
+    preprocessing,
+    many_classes,
+    mfa_sizes,
+]
+
+if __name__ == "__main__":
+    print(hardware(), "\n")
+    for part in PARTS:
+        if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            print(part.__doc__, "\n")
+            with tempfile.TemporaryDirectory() as folder:
+                part(Path(sys.argv[1]), Path(folder))

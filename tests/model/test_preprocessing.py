@@ -1,0 +1,117 @@
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.linalg
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
+
+from llknn import MarginalFisherAnalysis, ShiftedPowerTransformer
+from llknn.defaults import resolve
+from llknn.preprocessing import mfa
+from llknn.preprocessing.preprocessor import fit_preprocessor
+from llknn.settings import Settings
+from llknn.training_set import TrainingSet
+from support.oracles import clustered, squared_distances, unit
+
+
+def fitted(rows, block_rows=37, **settings):
+    whole = TrainingSet.of_array(rows, np.arange(len(rows)) % 4, 4)
+    training = replace(whole, read=lambda at: np.array_split(rows[at], -(-len(at) // block_rows)))
+    plain = {"power": 1, "scale": "none", "reduce": "pca"}
+    return fit_preprocessor(training, resolve([Settings.of(plain | settings)], training)[0])
+
+
+def assert_same_geometry(found, expected, atol=2e-4):
+    """Components are known only up to their signs, which inner products ignore."""
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=atol)
+
+
+def test_the_power_transform_keeps_signs_and_casts_integers():
+    transformer = ShiftedPowerTransformer(shift=5, power=0.5)
+    np.testing.assert_allclose(transformer.fit_transform([[-9.0, -5, 4]]), [[-2, 0, 3]])
+    np.testing.assert_allclose(transformer.fit_transform(np.uint8([[251]])), [[16]])
+
+
+@pytest.mark.parametrize("shape", [(200, 20), (300, 150), (40, 200)], ids=str)
+@pytest.mark.parametrize("whiten", [0, 0.5, 1])
+def test_streamed_pca_matches_scikit_learn(shape, whiten):
+    rows = clustered(*shape)[0] * np.linspace(1, 3, shape[1]) + 100
+    samples = clustered(10, shape[1], seed=1)[0] + 100
+    steps, training = fitted(rows, n_components=8, whiten=whiten)
+    pca = PCA(8, svd_solver="full").fit(rows)
+    expected = unit(
+        pca.transform(np.vstack([rows, samples])) / pca.explained_variance_ ** (whiten / 2)
+    )
+    assert_same_geometry(np.vstack([training, steps.transform(samples)]), expected, atol=1e-3)
+
+
+def test_the_steps_come_in_order():
+    rows = abs(clustered(100, 30)[0])
+    _, training = fitted(
+        rows, shift=0.1, power=0.5, scale="unit", project=12, n_components=5, seed=3
+    )
+    faces = unit(np.random.default_rng(3).standard_normal((12, 30)))
+    assert_same_geometry(training, unit(PCA(5).fit_transform(unit(np.sqrt(rows + 0.1)) @ faces.T)))
+
+
+def test_standard_scaling_ignores_a_constant_column():
+    rows = np.c_[clustered(100, 5)[0] * [1, 10, 1e3, 1e-3, 1e6], np.full(100, 0.1)]
+    steps, training = fitted(rows, scale="standard", reduce="none")
+    np.testing.assert_allclose(training, unit(StandardScaler().fit_transform(rows)), atol=1e-5)
+    np.testing.assert_allclose(steps.transform(rows[:3] + np.eye(6)[5]), training[:3], atol=1e-6)
+
+
+def test_whitening_drops_directions_that_hold_only_rounding():
+    rows = clustered(300, 3)[0] @ np.random.default_rng(1).normal(size=(3, 140))
+    assert fitted(rows, whiten=1, n_components=None)[1].shape == (300, 3)
+
+
+@pytest.mark.parametrize("factor", [1e-25, 1e25])
+def test_extreme_magnitudes_change_nothing(factor):
+    rows = clustered(200, 140)[0].astype(np.float32)
+    assert_same_geometry(fitted(rows * factor, n_components=3)[1], fitted(rows, n_components=3)[1])
+
+
+def test_the_lift_keeps_rows_of_one_direction_apart():
+    rows = np.outer(np.arange(1.0, 9), [1, 2])
+    assert len(np.unique(fitted(rows, reduce="none")[1].round(5), axis=0)) == 1
+    assert len(np.unique(fitted(rows, reduce="none", lift=True)[1].round(5), axis=0)) == 8
+
+
+def brute_force_mfa(rows, labels, neighbors, pairs, ridge, count):
+    distances, same = squared_distances(rows, rows), labels[:, None] == labels
+    np.fill_diagonal(distances, np.inf)
+    intrinsic, penalty = np.zeros((2, len(rows), len(rows)), bool)
+    for row in range(len(rows)):
+        kept = min(neighbors, same[row].sum() - 1)
+        intrinsic[row, np.argsort(np.where(same[row], distances[row], np.inf))[:kept]] = True
+    for label in np.unique(labels):
+        across = np.where((labels == label)[:, None] & ~same, distances, np.inf)
+        penalty.flat[np.argsort(across, axis=None)[: pairs * (labels == label).sum()]] = True
+    scatters = []
+    for graph in (intrinsic, penalty):
+        left, right = np.nonzero(np.triu(graph | graph.T))
+        scatters.append((rows[left] - rows[right]).T @ (rows[left] - rows[right]))
+    within = scatters[0] + ridge * np.diag(scatters[0]).mean() * np.eye(rows.shape[1])
+    return scipy.linalg.eigh(scatters[1], within)[1][:, -count:]
+
+
+def test_mfa_matches_its_definition_across_tiles(monkeypatch):
+    monkeypatch.setattr(mfa, "_TILE_ELEMENTS", 1)
+    rows, labels = clustered(300, 12, n_classes=3)
+    labels[:3] = [3, 4, 4]  # Classes with fewer rows than neighbours.
+    settings = {"mfa_pca": 9, "mfa_neighbors": 3, "mfa_pairs": 4, "mfa_ridge": 0.2}
+    found = MarginalFisherAnalysis(n_components=4, **settings).fit_transform(rows, labels)
+    reduced = PCA(9).fit_transform(rows)
+    assert_same_geometry(found, reduced @ brute_force_mfa(reduced, labels, 3, 4, 0.2, 4), atol=1e-9)
+
+
+def test_mfa_builds_no_matrix_of_all_pairs():
+    rows, labels = clustered(16_000, 4, n_classes=20)
+    tracemalloc.start()
+    mfa.graph_edges(rows.astype(np.float32), labels, 5, 10)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(rows) ** 2  # A quarter of one such matrix.

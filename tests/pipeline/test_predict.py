@@ -1,0 +1,196 @@
+import csv
+import json
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+from distributed import Client
+
+import llknn_pipeline as pipeline
+from llknn import LLKNNClassifier
+from llknn_pipeline.stores.model import ModelStore
+from support.clusters import dask_scheduler
+from support.oracles import clustered, relative_gaps
+from support.runs import contents
+
+
+def read_export(file):
+    if file.suffix == ".parquet":
+        return pyarrow.parquet.read_table(file).to_pylist()
+    with file.open(encoding="utf-8", newline="") as text:
+        return list(csv.DictReader(text) if file.suffix == ".csv" else map(json.loads, text))
+
+
+def save_csv(file, rows, **text_columns):
+    with file.open("w", encoding="utf-8", newline="") as text:
+        writer = csv.writer(text)
+        writer.writerow([*text_columns, *(f"x{at}" for at in range(rows.shape[1]))])
+        writer.writerows(
+            [*texts, *row] for row, *texts in zip(rows, *text_columns.values(), strict=True)
+        )
+    return file
+
+
+@pytest.fixture
+def model(files):
+    pipeline.fit(files / "train.npz", out=files / "model", lam=0.05, top_k=10)
+    return files / "model"
+
+
+@pytest.mark.parametrize("ending", [".csv", ".parquet", ".jsonl"])
+def test_exports_hold_the_estimators_answers_in_order(cli, files, model, ending):
+    train, samples = np.load(files / "train.npz"), np.load(files / "test.npz")["X"]
+    np.save(files / "new.npy", samples)
+    export = files / f"labels{ending}"
+    cli(
+        "predict",
+        model,
+        files / "new.npy",
+        "--out",
+        files / "run",
+        "--export",
+        export,
+        "--block-rows",
+        32,
+    )
+    estimator = LLKNNClassifier(lam=0.05, top_k=10).fit(train["X"], train["y"])
+    rows, chances = read_export(export), np.sort(estimator.predict_proba(samples))
+    assert [int(row["id"]) for row in rows] == list(range(90))
+    assert [row["label"] for row in rows] == estimator.predict(samples).tolist()
+    np.testing.assert_allclose(
+        [float(row["confidence"]) for row in rows], chances[:, -1], atol=5e-3
+    )
+    assert max(float(row["gap"]) for row in rows) <= 1e-6
+    assert not list(files.glob(".*"))
+
+
+def test_labels_come_back_as_written_and_formulas_stay_text(cli, tmp_path):
+    names = ["007", "-1", "NA", "Größe", "=1+1", "@SUM(A1)"]
+    rows, labels = clustered(36, 6, n_classes=6, spread=0.1)
+    data = save_csv(
+        tmp_path / "data.csv",
+        rows,
+        id=[f"+r{at}" for at in range(36)],
+        label=np.array(names)[labels],
+    )
+    cli("fit", data, "--out", tmp_path / "model")
+    for ending in (".csv", ".jsonl"):
+        cli("predict", tmp_path / "model", data, "--export", tmp_path / f"out{ending}")
+    assert [row["label"] for row in read_export(tmp_path / "out.jsonl")[:6]] == names
+    in_csv = read_export(tmp_path / "out.csv")
+    assert [row["label"] for row in in_csv[:6]] == [*names[:4], "'=1+1", "'@SUM(A1)"]
+    assert in_csv[0]["id"] == "'+r0"
+
+
+def test_columns_are_matched_by_name(cli, tmp_path):
+    rows, labels = clustered(40, 4, spread=0.1)
+    cli("fit", save_csv(tmp_path / "train.csv", rows, label=labels), "--out", tmp_path / "model")
+    lines = [
+        ",".join(line.split(",")[::-1])
+        for line in (tmp_path / "train.csv").read_text().splitlines()
+    ]
+    (tmp_path / "test.csv").write_text("\n".join(lines))
+    cli("import", tmp_path / "test.csv", tmp_path / "test.zarr")
+    for number, data in enumerate(["test.csv", "test.zarr"]):
+        found = cli.json(
+            "predict", tmp_path / "model", tmp_path / data, "--out", tmp_path / f"run{number}"
+        )
+        assert (found["accuracy"], found["seen_in_training"]) == (1, 40)
+
+
+def test_results_are_never_thrown_away_nor_inputs_overwritten(cli, files, model):
+    assert "--out" in cli.refusal("predict", model, files / "test.npz")
+    data = save_csv(files / "new.csv", np.load(files / "test.npz")["X"])
+    assert "is an input" in cli.refusal("predict", model, data, "--export", data)
+
+
+def test_kept_codes_are_certified(files, model):
+    pipeline.predict(model, files / "test.npz", out=files / "run", keep_codes=True, block_rows=40)
+    fitted = ModelStore.open(str(model)).load()
+    samples = fitted.preprocessor.transform(np.load(files / "test.npz")["X"])
+    codes = pipeline.load_codes(files / "run")
+    assert codes.shape == (90, 240)
+    assert relative_gaps(fitted.rows, samples, codes, lam=0.05).max() <= 1e-6
+
+
+def test_a_growing_input_is_labelled_once(cli, files, model):
+    samples, ids = np.load(files / "test.npz")["X"], [f"row-{at}" for at in range(90)]
+    (files / "runs").mkdir()
+
+    def night(name, present):
+        data = save_csv(files / "inbox.csv", samples[present], id=[ids[at] for at in present])
+        options = ["--out", files / "runs" / name, "--export", files / f"{name}.csv"]
+        cli("predict", model, data, *options, "--skip-done", files / "runs")
+        return [row["id"] for row in read_export(files / f"{name}.csv")]
+
+    assert night("mon", list(range(30))) == ids[:30]
+    assert night("tue", [*range(60, 90), *range(40)]) == ids[60:] + ids[30:40]
+    assert night("wed", list(range(40))) == []
+    cli("report", files / "runs/wed")
+
+
+def test_the_functions_take_a_client_and_leave_it_open(files):
+    with dask_scheduler(workers=1) as scheduler, Client(scheduler.address) as client:
+        fixed = {"scale": "none", "reduce": "none", "kernel": "linear", "lam": 0.1}
+        fitted = pipeline.fit(
+            files / "train.npz", out=files / "model", tune=True, cluster=client, **fixed
+        )
+        found = pipeline.predict(
+            files / "model", files / "test.npz", out=files / "run", cluster=client
+        )
+        audited = pipeline.audit(files / "model", cluster=client)
+        assert client.status == "running"
+    assert fitted["settings"]["top_k"] == fitted["tuned"][0]["chosen"]["top_k"]
+    assert found["accuracy"] > 0.7
+    assert audited == pipeline.audit(files / "model")
+
+
+def test_explain_names_training_ids_that_add_up(cli, tmp_path):
+    rows, labels = clustered(60, 8, spread=2)
+    data = save_csv(tmp_path / "data.csv", rows, id=[f"s{at}" for at in range(60)], label=labels)
+    cli("fit", data, "--out", tmp_path / "model", "--rule", "mean")
+    why = cli.json("explain", tmp_path / "model", data, "--id", "s13")
+    best = why["classes"][0]
+    assert (why["label"], best["neighbors"][0]["id"]) == ("1", "s13")
+    assert sum(each["contribution"] for each in best["neighbors"]) == pytest.approx(best["score"])
+    assert "s13" in cli("explain", tmp_path / "model", data, "--id", "s13").stdout
+    assert "no rows with the id" in cli.refusal("explain", tmp_path / "model", data, "--id", "13")
+
+
+def test_audit_puts_a_wrong_label_first(cli, tmp_path):
+    rows, labels = clustered(80, 10, spread=0.4)
+    np.savez(tmp_path / "data.npz", X=np.vstack([rows, rows[8]]), y=np.r_[labels, 3])
+    cli("fit", tmp_path / "data.npz", "--out", tmp_path / "model")
+    assert "8 = 80" in cli("audit", tmp_path / "model", "--export", tmp_path / "audit.csv").stdout
+    found = read_export(tmp_path / "audit.csv")
+    assert len(found) == 81
+    assert [found[0][name] for name in ("id", "label", "suggested", "conflict")] == [
+        "80",
+        "3",
+        "0",
+        "0",
+    ]
+
+
+def test_add_learns_new_classes_and_leaves_the_old_model(cli, tmp_path):
+    rows, labels = clustered(120, 10, spread=0.4)
+    is_old = labels % 2 == 1
+    np.savez(tmp_path / "old.npz", X=rows[is_old], y=labels[is_old])
+    np.savez(tmp_path / "new.npz", X=rows[~is_old], y=labels[~is_old])
+    np.savez(
+        tmp_path / "test.npz", **dict(zip("Xy", clustered(40, 10, seed=1, spread=0.4), strict=True))
+    )
+    cli("fit", tmp_path / "old.npz", "--out", tmp_path / "old")
+    before = contents(tmp_path / "old")
+    assert "untouched" in cli.refusal(
+        "add", tmp_path / "old", tmp_path / "new.npz", "--out", tmp_path / "old"
+    )
+    grown = cli.json("add", tmp_path / "old", tmp_path / "new.npz", "--out", tmp_path / "new")
+    assert (grown["classes"], grown["n_rows"]) == (["0", "1", "2", "3"], 120)
+    assert (
+        cli.json("predict", tmp_path / "new", tmp_path / "test.npz", "--out", tmp_path / "run")[
+            "accuracy"
+        ]
+        == 1
+    )
+    assert contents(tmp_path / "old") == before

@@ -1,0 +1,68 @@
+"""The distribution as a whole: its layers, its start-up, and what a wheel holds."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from llknn.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments, **options):
+    return subprocess.check_output([sys.executable, *map(str, arguments)], text=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("folder", "barred"),
+    [
+        ("llknn", "dask|distributed|zarr|click|llknn_pipeline|llknn_cluster"),
+        ("cluster/llknn_cluster", "llknn|llknn_pipeline"),
+    ],
+)
+def test_imports_run_one_way(folder, barred):
+    sources = list((ROOT / folder).rglob("*.py"))
+    assert sources
+    pattern = re.compile(rf"^\s*(from|import) ({barred})\b", re.MULTILINE)
+    assert [file.name for file in sources if pattern.search(file.read_text())] == []
+
+
+def test_help_loads_nothing_heavy():
+    script = "import sys, llknn_pipeline.cli; print(*sys.modules)"
+    assert not {"numpy", "dask", "zarr", "numba", "rich"} & set(python("-c", script).split())
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/settings.md").read_text()
+    assert [each.name for each in fields(Settings) if f"`{each.name}`" not in page] == []
+
+
+def test_a_wheel_runs_the_main_job_with_no_place_for_a_cache(tmp_path, digits_csv):
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    # Files where numba wants folders: that stops root too.
+    for package in ("llknn", "llknn/solvers"):
+        (tmp_path / "site" / package / "__pycache__").touch()
+    (tmp_path / "file").touch()
+    env = os.environ | {
+        "PYTHONPATH": str(tmp_path / "site"),
+        "XDG_CACHE_HOME": str(tmp_path / "file"),
+    }
+    env.pop("NUMBA_CACHE_DIR", None)
+    script = (
+        "import llknn, llknn_pipeline as p; "
+        f"result = p.evaluate({str(digits_csv)!r}, test_last=200, out='run'); "
+        "print(llknn.__file__, result['accuracy'])"
+    )
+    origin, accuracy = python(
+        "-c", script, env=env, cwd=tmp_path, stderr=subprocess.DEVNULL
+    ).split()
+    assert origin.startswith(str(tmp_path))
+    assert float(accuracy) > 0.95
+    assert (tmp_path / "run/report.html").exists()
