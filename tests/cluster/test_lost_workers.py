@@ -6,6 +6,7 @@ import pytest
 from distributed import Client
 
 from llknn_cluster import ClusterError, ClusterOptions, Step, open_cluster
+from llknn_cluster.networked.submission import Submission
 from support import steps
 from support.clusters import dask_scheduler, wait_until
 
@@ -34,13 +35,44 @@ def test_a_run_goes_on_while_there_is_progress(tmp_path):
     assert sorted(done) == sorted(graph)
 
 
-def test_a_step_that_kills_every_worker_is_named(tmp_path):
+def test_a_step_that_kills_every_worker_ends_the_run(tmp_path):
     graph = {"poison": Step(partial(steps.kill_worker, tmp_path / "calls", 99))}
     with (
-        unforgiving_cluster(workers=2) as runner,
-        pytest.raises(ClusterError, match="workers keep dying on step poison"),
+        unforgiving_cluster(workers=3) as runner,
+        pytest.raises(ClusterError, match="workers keep dying"),
     ):
         runner.run(graph, "poison")
+
+
+def test_results_outlive_the_loss_of_every_worker(empty_scheduler, tmp_path, monkeypatch):
+    copied = []
+    copy_results = Submission._copy_held_results
+
+    def copy_and_tell(self):
+        copy_results(self)
+        copied.extend(self._copied_steps())
+
+    monkeypatch.setattr(Submission, "_copy_held_results", copy_and_tell)
+    graph, root = steps.sum_graph(
+        [partial(steps.tally, tmp_path / "calls"), partial(steps.held_until, tmp_path / "gate")]
+    )
+    with (
+        ThreadPoolExecutor() as pool,
+        open_cluster(ClusterOptions(empty_scheduler.address)) as runner,
+    ):
+        with empty_scheduler.worker(threads=2):
+            outcome = pool.submit(runner.run, graph, root)
+            wait_until(lambda: copied)
+        (tmp_path / "gate").touch()
+        with empty_scheduler.worker():
+            assert outcome.result() == 2
+    assert (tmp_path / "calls").read_text() == "."
+
+
+def test_copies_that_are_overtaken_do_not_spoil_the_result(empty_scheduler, monkeypatch):
+    monkeypatch.setattr("llknn_cluster.networked.submission._COPY_SECONDS", 0)
+    with empty_scheduler.worker(), open_cluster(ClusterOptions(empty_scheduler.address)) as runner:
+        assert runner.map(abs, range(300)) == list(range(300))
 
 
 def test_a_late_worker_takes_over_and_the_users_client_stays_open(empty_scheduler, tmp_path):

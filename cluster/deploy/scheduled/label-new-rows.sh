@@ -7,7 +7,7 @@ shift 3
 mkdir -p "$folder/runs" "$folder/labels"
 name=$(date -u +%Y%m%dT%H%M%S.%NZ)
 
-# Two runs at once would both label the same new rows, so the later one fails.
-exec flock --nonblock --no-fork "$folder" \
+# Two runs at once would both label the same new rows, so the later one exits with 75.
+exec flock --nonblock --no-fork --conflict-exit-code 75 "$folder" \
     llknn predict "$model" "$data" --out "$folder/runs/$name" --skip-done "$folder/runs" \
     --export "$folder/labels/$name.csv" "$@"

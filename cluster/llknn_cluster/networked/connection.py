@@ -19,6 +19,21 @@ class _PunctualClient(Client):
         # Dask's timeout leaves out the handshake, where a frozen scheduler holds it for ever.
         return await asyncio.wait_for(super()._start(timeout, **kwargs), timeout + 1)
 
+    def start(self, **kwargs: Any) -> None:
+        try:
+            super().start(**kwargs)
+        except BaseException:
+            self.abandon()
+            raise
+
+    def abandon(self) -> None:
+        """Close, whether or not the scheduler answers."""
+        with suppress(OSError):
+            self.close(timeout=_CLOSE_SECONDS)
+        self.status = "closed"
+        # Left to the garbage collector, this can deadlock with the start of another client.
+        self._loop_runner.stop()
+
 
 def security_from(options: ClusterOptions) -> Security | None:
     if not options.has_tls_files:
@@ -57,14 +72,13 @@ def connected(target: Any, security: Security | None, timeout: float) -> Iterato
         client = _PunctualClient(target, security=security, timeout=timeout, set_as_default=False)
     except Exception as error:
         address = without_secrets(getattr(target, "scheduler_address", target))
-        cause = (
-            "no answer" if isinstance(error, TimeoutError) else one_line(error.__cause__ or error)
-        )
+        root = error.__cause__ or error
+        timed_out = isinstance(error, TimeoutError) or isinstance(root, TimeoutError)
+        cause = "no answer" if timed_out else one_line(root)
         raise ClusterError(
             f"cannot reach the scheduler at {address} within {timeout:g} s: {cause}"
         ) from error
     try:
         yield client
     finally:
-        with suppress(OSError):
-            client.close(timeout=_CLOSE_SECONDS)
+        client.abandon()

@@ -1,9 +1,11 @@
 """One graph on a scheduler, submitted again for as long as lost workers leave it progress."""
 
+import asyncio
 import concurrent.futures
 import operator
 import pickle
 import queue
+import time
 import uuid
 from collections import Counter
 from collections.abc import Callable
@@ -17,11 +19,12 @@ from distributed import Client, Future, KilledWorker
 from distributed.protocol.pickle import dumps
 
 from llknn_cluster.errors import ClusterError
-from llknn_cluster.graph import Graph, needed_steps
+from llknn_cluster.graph import Graph, Step, needed_steps
 from llknn_cluster.networked.fitness import Requirements, run_step, worker_label
-from llknn_cluster.networked.watch import POLL_SECONDS, Watch
+from llknn_cluster.networked.watch import POLL_SECONDS, AllWorkersLostError, Watch
 
-_ATTEMPTS_WITHOUT_PROGRESS = 2
+_ATTEMPTS_WITHOUT_PROGRESS = 3
+_COPY_SECONDS = 2
 
 
 class Submission:
@@ -38,25 +41,29 @@ class Submission:
         self._on_done = on_done
         self._futures: dict[str, Future] = {}
         self._finished: set[str] = set()
+        self._copies: dict[str, concurrent.futures.Future[Any]] = {}
+        self._copied_at = time.monotonic()
 
     def run(self, graph: Graph, result: str) -> Any:
         fruitless = 0
         try:
-            while True:
+            while fruitless < _ATTEMPTS_WITHOUT_PROGRESS:
                 finished_before = len(self._finished)
                 try:
-                    return self._attempt(graph, result)
+                    return self._attempt(graph | self._copied_steps(), result)
                 except KilledWorker as error:
-                    fruitless = 0 if len(self._finished) > finished_before else fruitless + 1
-                    if fruitless == _ATTEMPTS_WITHOUT_PROGRESS:
-                        last, (_, step) = error.last_worker, cast(tuple, error.task)
-                        raise ClusterError(
-                            f"workers keep dying on step {step}, most recently "
-                            f"{worker_label(last.name, last.address)}: give them more memory "
-                            "or a longer walltime, and see their logs"
-                        ) from error
+                    last, (_, step) = error.last_worker, cast(tuple, error.task)
+                    loss = f"{worker_label(last.name, last.address)} died on step {step}"
+                except AllWorkersLostError:
+                    loss = "all of them went"
+                    self._release(list(self._futures))
+                fruitless = 0 if len(self._finished) > finished_before else fruitless + 1
         finally:
             self._release(list(self._futures))
+        raise ClusterError(
+            f"workers keep dying before a step finishes (last, {loss}): "
+            "give them more memory or a longer walltime, and see their logs"
+        )
 
     def _attempt(self, graph: Graph, result: str) -> Any:
         self._release(
@@ -115,15 +122,36 @@ class Submission:
     def _next(self, ended: queue.SimpleQueue[str]) -> str:
         while True:
             self._watch.poll()
+            self._copy_held_results()
             try:
                 return ended.get(timeout=POLL_SECONDS)
             except queue.Empty:
                 pass
 
+    def _copy_held_results(self) -> None:
+        """Jobs that start together end together, and a longer run must not begin again."""
+        if time.monotonic() - self._copied_at < _COPY_SECONDS:
+            return
+        self._copied_at = time.monotonic()
+        for key in (self._finished & self._futures.keys()) - self._copies.keys():
+            self._copies[key] = self._fetch(key)
+
+    def _copied_steps(self) -> Graph:
+        return {
+            key: Step(partial(pickle.loads, dumps(copy.result())))
+            for key, copy in self._copies.items()
+            if copy.done() and not (copy.cancelled() or copy.exception())
+        }
+
+    def _fetch(self, key: str) -> concurrent.futures.Future[Any]:
+        # Dask joins fetches into one request, so cancelling one would cancel the others.
+        future = self._futures[key]
+        return self._watch.in_background(lambda: asyncio.shield(future))
+
     def _value(self, key: str) -> Any:
         """The step's result or exception. A result lost with its worker is computed again."""
         future = self._futures[key]
-        value = self._watch.in_background(lambda: future)
+        value = self._fetch(key)
         try:
             while not future.cancelled():
                 if concurrent.futures.wait([value], POLL_SECONDS).done and not future.cancelled():
@@ -136,4 +164,6 @@ class Submission:
 
     def _release(self, keys: list[str]) -> None:
         for key in keys:
+            if key in self._copies and self._copies[key].cancel():
+                del self._copies[key]
             self._futures.pop(key).release()

@@ -10,7 +10,7 @@ from dask.utils import parse_timedelta
 from distributed import SpecCluster, Status
 
 from llknn_cluster.errors import ClusterError, one_line
-from llknn_cluster.networked.watch import Workers
+from llknn_cluster.networked.watch import Workers, awaited
 
 
 class Upkeep:
@@ -35,16 +35,25 @@ class Upkeep:
     def __call__(self, workers: Workers) -> None:
         if not isinstance(self._cluster, SpecCluster):
             return  # Kubernetes and the like replace workers themselves.
+        self._give_up_ended_groups(workers)
+        # Dask forgets a job of one worker when that is lost, but starts none until awaited.
+        if self._cluster.worker_spec.keys() - self._cluster.workers.keys():
+            loop: Any = self._cluster.loop
+            loop.add_callback(awaited, lambda: self._cluster)
+        if not workers:
+            self._wait(self._retry_refused_jobs)
+
+    def _give_up_ended_groups(self, workers: Workers) -> None:
+        """Replace each job of several workers that has lost one for good."""
         now = time.monotonic()
-        self._last_seen.update((worker["name"], now) for worker in workers.values())
+        names = {worker["name"] for worker in workers.values()}
+        self._last_seen.update(dict.fromkeys(names - self._cluster.worker_spec.keys(), now))
         if gone := [name for name, seen in self._last_seen.items() if now - seen > self._grace]:
             for name in gone:
                 del self._last_seen[name]
             self._wait(partial(self._cluster.scale_down, gone))
             if self._size is not None:
                 self._cluster.scale(self._size)
-        if not workers:
-            self._wait(self._retry_refused_jobs)
 
     async def _retry_refused_jobs(self) -> None:
         for job in list(self._cluster.workers.values()):
@@ -52,10 +61,7 @@ class Upkeep:
                 await job
 
     def _wait(self, call: Callable[[], Awaitable[Any]]) -> None:
-        async def awaited() -> None:
-            await call()
-
         try:
-            self._cluster.sync(awaited, callback_timeout=self._timeout)
+            self._cluster.sync(awaited, call, callback_timeout=self._timeout)
         except Exception as error:
             raise ClusterError(f"cannot start workers: {one_line(error)}") from error

@@ -17,6 +17,14 @@ POLL_SECONDS = 0.5
 Workers = dict[str, dict[str, Any]]
 
 
+class AllWorkersLostError(Exception):
+    """Every worker has gone, and the results that they held with them."""
+
+
+async def awaited(call: Callable[[], Awaitable[Any]]) -> Any:
+    return await call()
+
+
 class Watch:
     """Asks the scheduler for its workers, and raises when a run can no longer advance."""
 
@@ -33,16 +41,13 @@ class Watch:
         self._worker_timeout = worker_timeout
         self._upkeep = upkeep
         self._allowance = 0.0
+        self._present: set[str] = set()
         self._polled_at = self._active_at = time.monotonic()
 
     def in_background(self, call: Callable[[], Awaitable[Any]]) -> concurrent.futures.Future[Any]:
         """Start a call on the client's event loop, where it cannot block the driver."""
-
-        async def awaited() -> Any:
-            return await call()
-
         loop: Any = self._client.loop
-        return asyncio.run_coroutine_threadsafe(awaited(), loop.asyncio_loop)
+        return asyncio.run_coroutine_threadsafe(awaited(call), loop.asyncio_loop)
 
     def lost_scheduler(self) -> ClusterError:
         return ClusterError(f"lost the connection to the scheduler at {self.address}")
@@ -70,6 +75,7 @@ class Watch:
     def begin(self, steps: int) -> None:
         # A scheduler answers nothing while it takes in a graph.
         self._allowance = steps / 1000
+        self._present = set()
         self.saw_progress()
 
     def saw_progress(self) -> None:
@@ -83,6 +89,9 @@ class Watch:
         if self._upkeep:
             self._upkeep(workers)
         self._polled_at = time.monotonic()
+        before, self._present = self._present, set(workers)
+        if before and before.isdisjoint(workers):
+            raise AllWorkersLostError
         stalled = self._polled_at - self._active_at
         paused = [address for address, worker in workers.items() if worker["status"] == "paused"]
         if not workers:
