@@ -18,49 +18,50 @@ from certificate import priors, relative_gaps
 TOL = 1e-6
 _GRAM_ROWS = 20_000
 _PRIOR_WEIGHT = 0.01
-_TRIAL_SAMPLES = 3
+_FEWEST_SAMPLES = 4
 
 
-def spams(training, lam, alpha, beta):
+def spams(training, lam, alpha, beta, support):
     import spams
 
-    size = len(training)
-    gram = np.asfortranarray(training @ training.T + alpha * np.eye(size))
-    limit = min(size, 3000)
+    gram = training @ training.T
+    gram[np.diag_indices(len(gram))] += alpha
+    grams = {np.float32: gram.astype(np.float32).T, np.float64: gram.T}
+    limit = min(len(gram), int(2 * support) + 50)
 
-    def solve(sample, prior, _):
+    def solve(sample, prior, dtype):
         # SPAMS caps the support at the signal's length, and stops once the signal is explained.
-        padded = np.zeros((limit + 1, 1), order="F")
-        padded[-1] = 1e3
-        linear = np.asfortranarray((training @ sample + alpha * beta * prior)[:, None])
-        code = spams.lasso(padded, Q=gram, q=linear, lambda1=lam / 2, mode=2, L=limit, numThreads=1)
-        return code.toarray().ravel()
+        padded = np.zeros((limit + 1, 1), dtype, order="F")
+        padded[-1] = 100
+        linear = (training @ sample + alpha * beta * prior).astype(dtype)[:, None]
+        options = {"lambda1": lam / 2, "mode": 2, "L": limit, "numThreads": 1}
+        return spams.lasso(padded, Q=grams[dtype], q=linear, **options).toarray().ravel()
 
-    return solve, [None]
+    return solve, list(grams)
 
 
-def scikit_learn(training, lam, alpha, beta):
+def scikit_learn(selection, training, lam, alpha, beta, support):
     from sklearn.linear_model import enet_path
 
     size = len(training)
     gram = training @ training.T
     gram[np.diag_indices(size)] += alpha
-    unused = np.zeros((size, size), order="F")  # With a Gram matrix, only its shape is read.
+    grams = {np.float32: gram.astype(np.float32), np.float64: gram}
 
-    def solve(sample, prior, tol):
-        target = np.zeros(size)
-        target[0] = np.sqrt(sample @ sample + alpha * beta**2)
-        linear = training @ sample + alpha * beta * prior
-        options = {"precompute": gram, "Xy": linear, "tol": tol, "max_iter": 100_000}
-        path = enet_path(
-            unused, target, l1_ratio=1, alphas=[lam / 2 / size], check_input=False, **options
-        )
-        return path[1][:, 0]
+    def solve(sample, prior, accuracy):
+        dtype, tol = accuracy
+        # With a Gram matrix, only the design's shape and the target's length are read.
+        design, target = np.zeros((1, size), dtype), np.sqrt([1 + alpha * beta**2], dtype=dtype)
+        linear = (training @ sample + alpha * beta * prior).astype(dtype)
+        options = {"precompute": grams[dtype], "Xy": linear, "tol": tol, "selection": selection}
+        options |= {"max_iter": 2000, "check_input": False, "random_state": 0}
+        return enet_path(design, target, l1_ratio=1, alphas=[lam / 2], **options)[1][:, 0]
 
-    return solve, [10.0**-power for power in range(2, 9)]
+    single = [(np.float32, tol) for tol in (1e-2, 3e-3, 1e-3, 3e-4, 1e-4)]
+    return solve, single + [(np.float64, 10.0**-power) for power in range(4, 9)]
 
 
-def elastic_net(library, training, lam, alpha, beta):
+def elastic_net(library, training, lam, alpha, beta, support):
     """These have no prior. One more feature, the prior scaled down, stands in for it."""
     design = np.asfortranarray(np.vstack([training.T, np.zeros(len(training))]))
     l1, l2 = lam / 2 / len(design), alpha / len(design)
@@ -86,14 +87,15 @@ def elastic_net(library, training, lam, alpha, beta):
     return solve, list(10.0 ** -(first + steps))
 
 
-def time_per_sample(make, training, samples, settings, seconds):
+def time_per_sample(make, training, samples, settings, support, seconds):
     began = time.perf_counter()
-    solve, tolerances = make(training, settings["lam"], settings["alpha"], settings["beta"])
+    solve, tolerances = make(
+        training, settings["lam"], settings["alpha"], settings["beta"], support
+    )
     setup = time.perf_counter() - began
     prior = priors(training, samples, settings["sigma"])
-    # Compiling is not timed either.
-    if make is not spams:
-        solve(samples[0], prior[0], 1.0)
+    if make is not spams:  # Compiling is not timed either.
+        solve(samples[0], prior[0], (np.float32, 1) if isinstance(tolerances[0], tuple) else 1.0)
     deadline = time.perf_counter() + seconds
     for tol in tolerances:
         times, gaps = [], []
@@ -103,15 +105,15 @@ def time_per_sample(make, training, samples, settings, seconds):
             times.append(time.perf_counter() - began)
             gaps += list(relative_gaps(training, sample[None], code[None], **settings))
             yield {"setup": setup, "seconds": np.mean(times), "gaps": gaps}
-            if time.perf_counter() > deadline:
-                return
-            if number < _TRIAL_SAMPLES and np.median(gaps) > TOL and tol != tolerances[-1]:
+            if np.median(gaps) > TOL and tol != tolerances[-1]:
                 break
+            if time.perf_counter() > deadline and len(times) >= _FEWEST_SAMPLES:
+                return
         else:
             return
 
 
-def papers_fista(training, samples, settings, seconds):
+def papers_fista(training, samples, settings, support, seconds):
     """Batched in float32. Each sample is charged only the iterations up to its own gap."""
     lam, alpha, beta = settings["lam"], settings["alpha"], settings["beta"]
     began = time.perf_counter()
@@ -142,7 +144,8 @@ def papers_fista(training, samples, settings, seconds):
 PEERS = {
     "papers' FISTA": papers_fista,
     "SPAMS": partial(time_per_sample, spams),
-    "scikit-learn": partial(time_per_sample, scikit_learn),
+    "scikit-learn": partial(time_per_sample, partial(scikit_learn, "cyclic")),
+    "scikit-learn, random order": partial(time_per_sample, partial(scikit_learn, "random")),
     **{
         name: partial(time_per_sample, partial(elastic_net, name))
         for name in ("skglm", "celer", "adelie")
@@ -151,7 +154,7 @@ PEERS = {
 
 
 def can_run(peer, n_rows):
-    return peer not in ("SPAMS", "scikit-learn") or n_rows <= _GRAM_ROWS
+    return not peer.startswith(("SPAMS", "scikit-learn")) or n_rows <= _GRAM_ROWS
 
 
 if __name__ == "__main__":
@@ -160,5 +163,5 @@ if __name__ == "__main__":
     problem = np.load(file)
     settings = {name: float(problem[name]) for name in ("lam", "alpha", "beta", "sigma")}
     training, samples = problem["training"].astype(float), problem["samples"].astype(float)
-    for line in PEERS[peer](training, samples, settings, float(seconds)):
+    for line in PEERS[peer](training, samples, settings, problem["support"], float(seconds)):
         print(json.dumps(line), flush=True)

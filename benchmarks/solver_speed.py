@@ -40,7 +40,7 @@ def time_peer(python, peer, file, seconds):
         output = subprocess.check_output(
             [python, script, peer, file, str(seconds)],
             env=os.environ | _ONE_THREAD,
-            timeout=seconds + 45,
+            timeout=seconds + 25,
         )
     except subprocess.TimeoutExpired as stopped:
         output = stopped.output or b""
@@ -59,7 +59,7 @@ def cell(result):
 
 def plot(results, file):
     axes = Figure(figsize=(8, 3.6), layout="constrained").add_subplot()
-    for side, marker in zip(["llknn", *PEERS], "os^vDPX", strict=True):
+    for side, marker in zip(["llknn", *PEERS], "os^v<DPX", strict=True):
         shown = [
             (at, r[side]) for at, r in enumerate(results.values()) if r[side] and is_solved(r[side])
         ]
@@ -101,7 +101,13 @@ def main():
                     (np.matmul, samples[:256], training.T),
                 ]
             ]
-            np.savez(file.name, training=training, samples=samples[:256], **work.coding)
+            np.savez(
+                file.name,
+                training=training,
+                samples=samples[:256],
+                support=results[name]["llknn"]["support"],
+                **work.coding,
+            )
             for peer in PEERS:
                 runs = options.peers and can_run(peer, len(training))
                 results[name][peer] = runs and time_peer(

@@ -15,9 +15,10 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "error_model": "numpy",
 }
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 # For functions that kernels call. Keep them in the kernel's file: the cache watches no other.
-helper = numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True})
+helper = numba.njit(**_INNER, **_OPTIONS)
 
 
 class Kernel:

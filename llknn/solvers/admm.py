@@ -14,7 +14,6 @@ import scipy.sparse
 from llknn.compiled import kernel
 from llknn.errors import InputError
 from llknn.solvers.batched import State, iterate
-from llknn.solvers.certificate import certify
 from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.problem import Problem, Solution
 
@@ -33,15 +32,11 @@ def step_cost(dictionary: Dictionary) -> int:
 
 
 def _is_thin(dictionary: Dictionary) -> bool:
-    return dictionary.gamma is None and dictionary.size > 2.2 * dictionary.width
+    return dictionary.gamma is None and dictionary.size > 2.1 * dictionary.width
 
 
 class Admm:
-    def __init__(
-        self, dictionary: Dictionary, alpha: float, rho: float, gap_scale: float = 1
-    ) -> None:
-        """`gap_scale` turns the mismatch of `v` and `z` into a guess at the gap."""
-        self._gap_scale = gap_scale
+    def __init__(self, dictionary: Dictionary, alpha: float, rho: float) -> None:
         self._rho, self._shift, self._thin = rho, alpha / 2 + rho, _is_thin(dictionary)
         if not self._thin and not dictionary.can_store_gram:
             raise InputError(
@@ -85,22 +80,7 @@ class Admm:
             objective.lam / 2, objective.alpha, self._rho, sums,
         )  # fmt: skip
         value = np.maximum(problem.constant - sums[:, 1], 1e-3 * problem.constant + 1e-30)
-        return self._gap_scale * sums[:, 0] / value
-
-    def rehearse(self, problem: Problem, max_steps: int) -> tuple[float, float]:
-        """The mean steps that `problem` takes (inf past `max_steps`), and the `gap_scale` seen."""
-        state = self.begin(
-            problem, scipy.sparse.csr_matrix(problem.linear.shape, dtype=self._matrix.dtype)
-        )
-        steps, scales = np.full(len(problem), np.inf), np.ones(len(problem))
-        for step in range(1, max_steps + 1):
-            guess, gap = self.step(problem, state), certify(problem, state[0])[0]
-            is_open = np.isinf(steps)
-            np.divide(gap, guess, out=scales, where=is_open & (guess > 0))
-            steps[is_open & (gap <= problem.objective.tol)] = step
-            if np.isfinite(steps).all():
-                break
-        return float(steps.mean()), self._gap_scale * float(np.quantile(scales, 0.8))
+        return 0.3 * sums[:, 0] / value
 
 
 @kernel(

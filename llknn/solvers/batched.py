@@ -9,6 +9,9 @@ from llknn.solvers.certificate import certify
 from llknn.solvers.problem import Problem, Solution
 
 _FIRST_LEG = 60
+# This many samples are certified ahead of the others, once within this factor of the tolerance.
+_SCOUTS = 8
+_NEAR = 30
 
 State = list[np.ndarray]  # Arrays with one row a sample; the first holds the codes.
 
@@ -17,20 +20,20 @@ class Iteration(Protocol):
     def begin(self, problem: Problem, start: scipy.sparse.csr_matrix) -> State: ...
 
     def step(self, problem: Problem, state: State) -> np.ndarray:
-        """Advance `state` in place; return a guess at each sample's relative gap."""
+        """Advance `state` in place; return a figure that falls with each gap, and is below it."""
 
 
 def iterate(iteration: Iteration, problem: Problem, start: scipy.sparse.csr_matrix) -> Solution:
     """Iterate each sample until its own gap meets the tolerance, or stops falling.
 
     A certificate costs as much as an iteration, so it waits until the cheap guess says "done".
-    Where that was wrong, the measured gap corrects that sample's guesses.
+    A few scouts set the guess's scale. Where it was wrong, a sample's own gap corrects it.
     """
     objective = problem.objective
     state = iteration.begin(problem, start)
     codes, gap = np.empty_like(problem.linear), np.full(len(problem), np.inf)
     n_iter, pending = np.zeros(len(problem), np.int64), np.arange(len(problem))
-    enough = np.full(len(problem), objective.tol)
+    enough: np.ndarray | None = None
     while len(pending):
         spent = int(n_iter[pending].max())
         budget = min(max(_FIRST_LEG, spent), objective.max_iter - spent)
@@ -48,15 +51,22 @@ def iterate(iteration: Iteration, problem: Problem, start: scipy.sparse.csr_matr
 
 
 def _run_leg(
-    iteration: Iteration, problem: Problem, state: State, enough: np.ndarray, budget: int
+    iteration: Iteration, problem: Problem, state: State, enough: np.ndarray | None, budget: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Step until each guess is `enough`, or `budget` times; return the guesses and step counts."""
     guesses, steps = np.empty(len(problem)), np.empty(len(problem), np.int64)
     active, moving = np.arange(len(problem)), state
+    tol, scale = problem.objective.tol, 1.0
     for step in range(1, budget + 1):
         guess = iteration.step(problem, moving)
+        if enough is None and np.median(guess) * scale <= _NEAR * tol:
+            scouts = np.arange(min(_SCOUTS, len(problem)))
+            gaps = certify(problem.take(scouts), moving[0][scouts])[0]
+            scale = float(np.quantile(gaps / np.maximum(guess[scouts], 1e-300), 0.8))
+            if np.median(gaps) <= _NEAR * tol or not np.median(guess) > 0:
+                enough = np.full(len(guesses), tol / max(scale, 1e-3))
         guesses[active], steps[active] = guess, step
-        stops = ~(guess > enough[active]) | (step == budget)
+        stops = ~(guess > (-1 if enough is None else enough[active])) | (step == budget)
         if stops.any():
             for whole, part in zip(state, moving, strict=True):
                 whole[active[stops]] = part[stops]

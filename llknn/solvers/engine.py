@@ -79,7 +79,7 @@ class Engine:
         self.dictionary, self.objective, self.plan = dictionary, objective, plan
         self._solver: Admm | Fista | WorkingSet
         if plan.solver == "admm":
-            self._solver = Admm(dictionary, objective.alpha, plan.rho, plan.gap_scale)
+            self._solver = Admm(dictionary, objective.alpha, plan.rho)
         elif plan.solver == "fista":
             self._solver = Fista(dictionary)
         else:

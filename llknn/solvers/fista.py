@@ -34,7 +34,7 @@ class Fista:
             codes, ahead, pace, product, problem.linear, problem.forbidden,
             half, alpha, curvature, moved,
         )  # fmt: skip
-        return curvature**2 * moved / (alpha or 1) / np.maximum(problem.constant, 1e-30)
+        return 0.01 * curvature**2 * moved / (alpha or 1) / np.maximum(problem.constant, 1e-30)
 
 
 @kernel("real[,]! real[,]! float64[]! real[,] real[,] int64[] float64 float64 float64 float64[]!")

@@ -16,9 +16,11 @@ from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.problem import Problem, Solution
 
 _MAX_PASSES = 100
-_SHORTLIST = 512
-# While violators overflow the shortlist, the code will change again: this gap is enough.
-_ROUGH_GAP = 1e-3
+# A longer shortlist saves passes, which cost more the more rows there are.
+_SHORTLIST = 448
+_ROWS_A_LISTED = 100
+# While violators overflow the shortlist, the code will change again: this share of its gap will do.
+_ROUGH_SHARE = 0.02
 
 
 @dataclass
@@ -66,9 +68,7 @@ class WorkingSet:
         code = np.zeros(len(gram), gram.dtype)
         code[sample.support] = sample.values
         slope = problem.linear[number] - sample.values @ gram[sample.support]
-        sample.gap, _ = _advance(
-            problem, number, sample, gram, None, code, slope, problem.objective.tol
-        )
+        sample.gap, _ = _advance(problem, number, sample, gram, None, code, slope, 0)
 
     def _solve_in_passes(self, problem: Problem, samples: list[_Progress]) -> int:
         pending = dict(enumerate(samples))
@@ -101,18 +101,17 @@ def _solve_on_shortlist(
         sample.support,
         sample.values,
         problem.forbidden[number],
-        max(_SHORTLIST, 2 * len(sample.support)),
-        half,
+        max(_SHORTLIST, dictionary.size // _ROWS_A_LISTED, len(sample.support) * 3 // 2),
     )
     gram = None if dictionary.gamma is None else dictionary.gram_block(rows, rows)
-    tol = objective.tol if rest <= half or len(sample.support) else max(objective.tol, _ROUGH_GAP)
-    gap, moved = _advance(problem, number, sample, gram, rows, code, slope, tol)
+    enough = _ROUGH_SHARE if rest > half else 0
+    gap, moved = _advance(problem, number, sample, gram, rows, code, slope, enough)
     # No slope can have grown by more than the move times that row's length.
     longest = dictionary.longest_row if dictionary.gamma is None else 1
-    if tol == objective.tol and rest + moved * longest <= half:
+    if rest + moved * longest <= half and gap <= objective.tol:
         sample.gap = gap
         return True
-    return tol == objective.tol and (sample.sweeps == sweeps_before or gap > tol)
+    return sample.sweeps == sweeps_before or (gap > objective.tol and not enough)
 
 
 def _advance(
@@ -123,7 +122,7 @@ def _advance(
     rows: np.ndarray | None,
     code: np.ndarray,
     slope: np.ndarray,
-    tol: float,
+    enough: float,
 ) -> tuple[float, float]:
     """Solve on `rows` (None: all), by their Gram matrix if given; return the gap and the move."""
     dictionary, objective = problem.dictionary, problem.objective
@@ -148,10 +147,11 @@ def _advance(
         problem.noise[number],
         objective.lam / 2,
         objective.alpha,
-        tol,
+        objective.tol,
+        enough,
         objective.max_iter - sample.sweeps,
     )
-    used = code.nonzero()[0]
+    used = (code != 0).nonzero()[0]
     sample.support, sample.values = rows[used], code[used]
     sample.sweeps += sweeps
     return gap, moved
