@@ -5,9 +5,10 @@ then fitted on all of them.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -60,24 +61,26 @@ def fit_baseline(name: str, training: TrainingSet, settings: Settings) -> Baseli
 
 
 def _choose(name: str, training: TrainingSet, seed: int) -> tuple[Parameters, Parameters]:
-    family, grid = _FAMILIES[name]
+    """The scaling by a few middling parameters, then the parameters under that scaling."""
+    family, grid, middling = _FAMILIES[name]
     sample = training.subset(stratified_sample(training.labels, TUNING_ROWS, seed))
-    scalings = [{"power": 1.0, "scale": scale} for scale in ("none", "standard", "unit")]
+    folds = stratified_folds(sample.labels, min(5, len(sample)), seed)
+
+    def hits(scaling: Parameters, candidates: list[Parameters]) -> np.ndarray:
+        counts = np.zeros(len(candidates))
+        for kept, held_out in folds[: -(-_VALIDATION_ROWS // len(folds[0][1]))]:
+            part, probes = sample.subset(kept), sample.subset(held_out)
+            if part.labels.min() < part.labels.max():
+                scale, rows = _fit_scaling(name, part, scaling)
+                scaled, fitted = scale(probes.load()), family(rows, part.labels, candidates)
+                counts += [np.sum(predict(scaled) == probes.labels) for predict in fitted]
+        return counts
+
+    scalings: list[Parameters] = [{"power": 1.0, "scale": s} for s in ("none", "standard", "unit")]
     if Profile(sample).is_nonnegative:
         scalings.append({"power": 0.5, "scale": "unit"})
-    hits = np.zeros((len(scalings), len(grid)))
-    folds = stratified_folds(sample.labels, min(5, len(sample)), seed)
-    for kept, held_out in folds[: -(-_VALIDATION_ROWS // len(folds[0][1]))]:
-        part, probes = sample.subset(kept), sample.subset(held_out)
-        if part.labels.min() == part.labels.max():
-            continue
-        for number, scaling in enumerate(scalings):
-            scale, rows = _fit_scaling(name, part, scaling)
-            scaled = scale(probes.load())
-            fitted = family(rows, part.labels, grid)
-            hits[number] += [np.sum(predict(scaled) == probes.labels) for predict in fitted]
-    best_scaling, best_parameters = np.unravel_index(hits.argmax(), hits.shape)
-    return scalings[best_scaling], grid[best_parameters]
+    scaling = max(scalings, key=lambda each: hits(each, middling).max())
+    return scaling, grid[hits(scaling, grid).argmax()]
 
 
 def _fit_scaling(
@@ -166,20 +169,20 @@ def _src(rows: np.ndarray, labels: np.ndarray, grid: list[Parameters]) -> Iterat
     return (partial(predict, each["lam"]) for each in grid)
 
 
-_FAMILIES: dict[str, tuple[Family, list[Parameters]]] = {
-    "knn": (
-        _knn,
-        [{"k": k, "weights": w} for k in (1, 3, 5, 9, 15, 25) for w in ("distance", "uniform")],
-    ),
-    "logreg": (_logreg, [{"C": strength} for strength in (1, 10, 100, 1000)]),
+def _grid(**values: Sequence[Any]) -> list[Parameters]:
+    return [dict(zip(values, each, strict=True)) for each in product(*values.values())]
+
+
+_KNN_GRID = _grid(k=(1, 3, 5, 9, 15, 25), weights=("distance", "uniform"))
+# For each name: how to fit, all the parameters, and those by which a scaling is judged.
+_FAMILIES: dict[str, tuple[Family, list[Parameters], list[Parameters]]] = {
+    "knn": (_knn, _KNN_GRID, _KNN_GRID),
+    "logreg": (_logreg, _grid(C=(1, 10, 100, 1000)), _grid(C=[30])),
     "svm": (
         _svm,
-        [{"kernel": "linear", "C": strength} for strength in (1, 10, 100)]
-        + [
-            {"kernel": "rbf", "gamma": gamma, "C": strength}
-            for gamma in (0.25, 1, 3)
-            for strength in (1, 10, 100)
-        ],
+        _grid(kernel=["linear"], C=(1, 10, 100))
+        + _grid(kernel=["rbf"], gamma=(0.25, 1, 3), C=(1, 10, 100)),
+        _grid(kernel=["linear"], C=[10]) + _grid(kernel=["rbf"], gamma=[1], C=[10]),
     ),
-    "src": (_src, [{"lam": lam} for lam in (0.2, 0.05)]),
+    "src": (_src, _grid(lam=(0.2, 0.05)), _grid(lam=[0.2])),
 }

@@ -1,6 +1,6 @@
 """Fitting a model, and extending one with more rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +9,16 @@ from llknn.calibration import fit_calibration
 from llknn.defaults import resolve
 from llknn.errors import InputError
 from llknn.model import Decision, Head, Model
+from llknn.parallel import batches
 from llknn.preprocessing.preprocessor import fit_preprocessor
+from llknn.rules import winners
 from llknn.settings import Settings
-from llknn.splits import stratified_sample
+from llknn.splits import stratified_folds
 from llknn.training_set import TrainingSet, row_digests
 
-_HELD_OUT_SHARE = 5
+_FOLDS = 5
+_ROWS_A_PART = 256
+_ERROR_RATE_PRECISION = 0.01
 
 
 def fit_model(training: TrainingSet, variants: Sequence[Settings]) -> Model:
@@ -67,28 +71,37 @@ def _fit_uncalibrated(training: TrainingSet, variants: Sequence[Settings]) -> Mo
 
 
 def _calibrate(model: Model, training: TrainingSet, count: int) -> None:
-    held_out, decisions = _decide_held_out(model, training, count)
+    """Hold rows out until the error rate is known well enough, or `count` are used."""
+    labels, parts = np.empty(0, int), []
+    for held_out, decisions in _decide_held_out(model, training, count):
+        labels = np.r_[labels, training.labels[held_out]]
+        parts.append(decisions)
+        stacked = [Decision.stack(head) for head in zip(*parts, strict=True)]
+        errors = max(np.sum(winners(s) != labels) for d in stacked for s in d.scores.values())
+        if np.sqrt(errors + 1) / len(labels) <= _ERROR_RATE_PRECISION:
+            break
     model.heads = [
-        replace(
-            head,
-            calibrations={
-                rule: fit_calibration(scores, training.labels[held_out])
-                for rule, scores in decision.scores.items()
-            },
-        )
-        for head, decision in zip(model.heads, decisions, strict=True)
+        replace(head, calibrations={r: fit_calibration(s, labels) for r, s in found.scores.items()})
+        for head, found in zip(model.heads, stacked, strict=True)
     ]
 
 
 def _decide_held_out(
     model: Model, training: TrainingSet, count: int
-) -> tuple[np.ndarray, list[Decision]]:
-    """Up to `count` training rows, and decisions on them by a model that has not used them."""
+) -> Iterator[tuple[np.ndarray, list[Decision]]]:
+    """Up to `count` training rows in parts, decided by a model that has not used them."""
     variants = [head.settings for head in model.heads]
     seed, n_rows = variants[0].seed, len(training)
-    if leaving_out_is_honest(variants[0], *model.rows.shape) or n_rows < 2 * _HELD_OUT_SHARE:
-        held_out = stratified_sample(training.labels, count, seed)
-        return held_out, model.decide(model.rows[held_out], forbidden=held_out)
-    held_out = stratified_sample(training.labels, min(count, n_rows // _HELD_OUT_SHARE), seed)
-    rest = _fit_uncalibrated(training.subset(np.delete(np.arange(n_rows), held_out)), variants)
-    return held_out, rest.decide(rest.preprocessor.transform(training.subset(held_out).load()))
+    random = np.random.default_rng(seed)
+    if leaving_out_is_honest(variants[0], *model.rows.shape) or n_rows < 2 * _FOLDS:
+        for held_out in batches(random.permutation(n_rows)[:count], _ROWS_A_PART):
+            yield held_out, model.decide(model.rows[held_out], forbidden=held_out)
+        return
+    for kept, fold in stratified_folds(training.labels, _FOLDS, seed):
+        held_out = np.sort(random.permutation(fold)[:count])
+        rest = _fit_uncalibrated(training.subset(kept), variants)
+        yield held_out, rest.decide(rest.preprocessor.transform(training.subset(held_out).load()))
+        count -= len(held_out)
+        # Too few rows are left to be worth another fit.
+        if count < len(fold):
+            return

@@ -6,10 +6,13 @@ tiles, so no m x m matrix is built.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+
+from llknn.preprocessing.eigen import eigh
 
 _TILE_ELEMENTS = 1 << 23
 
@@ -31,8 +34,10 @@ def fisher_directions(
     size = len(intrinsic)
     level = np.trace(intrinsic) / size or np.trace(penalty) / size or 1.0
     intrinsic[np.diag_indices(size)] += ridge * level
-    directions = scipy.linalg.eigh(penalty, intrinsic, check_finite=False)[1]
-    return np.ascontiguousarray(directions[:, ::-1][:, :count])
+    # With intrinsic = LL', the directions are L^-T times the eigenvectors of L^-1 penalty L^-T.
+    divide = partial(scipy.linalg.solve_triangular, np.linalg.cholesky(intrinsic), lower=True)
+    vectors = eigh(divide(divide(penalty).T))[1]
+    return np.ascontiguousarray(divide(vectors[:, ::-1][:, :count], trans="T"))
 
 
 def graph_edges(

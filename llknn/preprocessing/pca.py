@@ -6,6 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
+from llknn.errors import InputError
+from llknn.preprocessing.eigen import eigh
+
+TOO_LARGE = "some features are too large for 32-bit arithmetic; scale them down"
+# Beyond this, LAPACK's 32-bit sizes cannot hold a full decomposition's workspace.
+_LARGEST_FULL = 30_000
+
 
 @dataclass(frozen=True)
 class Components:
@@ -82,9 +89,13 @@ def _regroup(blocks: Iterable[np.ndarray], min_rows: int) -> Iterable[np.ndarray
 def _leading_eigenvectors(matrix: np.ndarray, count: int | None) -> tuple[np.ndarray, np.ndarray]:
     size = len(matrix)
     count = min(count or size, size)
-    few = {"subset_by_index": (size - count, size - 1), "driver": "evr"}
-    options = few if 8 * count <= size else {"driver": "evd"}
-    values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, **options)
+    if not np.isfinite(matrix.trace()):
+        raise InputError(TOO_LARGE)
+    if 16 * count <= size or size > _LARGEST_FULL:
+        leading = (size - count, size - 1)
+        values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, subset_by_index=leading)
+    else:
+        values, vectors = eigh(matrix)
     values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
     if values[0] <= 0:  # All rows are equal.
         return np.ones(1, matrix.dtype), np.zeros((size, 1), matrix.dtype)

@@ -6,7 +6,7 @@ import numpy as np
 
 from llknn.errors import InputError
 from llknn.preprocessing.mfa import fisher_directions
-from llknn.preprocessing.pca import Components, gather, principal_components
+from llknn.preprocessing.pca import TOO_LARGE, Components, gather, principal_components
 from llknn.preprocessing.power import shifted_power
 from llknn.settings import MfaSettings, Settings
 from llknn.training_set import TrainingSet
@@ -60,14 +60,14 @@ def unit_length(rows: np.ndarray) -> np.ndarray:
     """Each row over its length. Zero rows stay zero."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
     if not np.isfinite(lengths).all():
-        raise InputError("some features are too large for 32-bit arithmetic; scale them down")
+        raise InputError(TOO_LARGE)
     return rows / np.where(lengths > 0, lengths, 1).astype(rows.dtype)[:, None]
 
 
 def fit_preprocessor(training: TrainingSet, settings: Settings) -> tuple[Preprocessor, np.ndarray]:
     """The fitted steps, and the training rows after them. `settings` are resolved."""
-    front, components = decompose(training, settings, pca_size(settings))
-    return complete(training, settings, front, components)
+    with np.errstate(over="ignore", invalid="ignore"):  # What overflows is refused by name.
+        return complete(training, settings, *decompose(training, settings, pca_size(settings)))
 
 
 def pca_size(settings: Settings) -> int | None:

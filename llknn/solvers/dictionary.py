@@ -8,7 +8,7 @@ import scipy.sparse
 
 # A stored Gram matrix takes at most this much: 16,384 rows in float32.
 GRAM_BYTES = 1 << 30
-_TILE_ELEMENTS = 1 << 22
+_TILE = 1024
 
 Codes: TypeAlias = np.ndarray | scipy.sparse.csr_matrix
 
@@ -68,14 +68,16 @@ class Dictionary:
             return np.matmul(codes @ self.rows, self.rows.T, out=out)
         if self.has_kernel_gram:
             return codes @ self.gram
-        sparse = scipy.sparse.csr_matrix(codes)
-        used = np.unique(sparse.indices)
-        sparse = sparse[:, used]
+        sparse = scipy.sparse.csc_matrix(codes)
         out = np.empty(codes.shape, self.dtype) if out is None else out
-        step = max(256, _TILE_ELEMENTS // max(1, len(used)))
-        for start in range(0, self.size, step):
-            tile = slice(start, start + step)
-            out[:, tile] = sparse @ self.gram_block(used, tile)
+        out[:] = 0
+        used = np.flatnonzero(np.diff(sparse.indptr))
+        for first in range(0, len(used), _TILE):
+            rows = used[first : first + _TILE]
+            weights = sparse[:, rows].tocsr()
+            for start in range(0, self.size, _TILE):
+                tile = slice(start, start + _TILE)
+                out[:, tile] += weights @ self.gram_block(rows, tile)
         return out
 
     def largest_eigenvalue(self) -> float:

@@ -184,14 +184,14 @@ def shortlist(
     if forbidden >= 0:
         is_listed[forbidden] = 0
     for word in words:
-        n += np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
+        n += int(np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56)))
     rows, code = np.empty(len(support) + n + 1, np.int64), np.zeros(len(support) + n, real)
     for n in range(len(support)):
         rows[n], code[n] = support[n], values[n]
     n = len(support)
-    for at in range(len(words)):
-        if words[at]:
-            for i in range(8 * at, 8 * at + 8):
+    for w in range(len(words)):
+        if words[w]:
+            for i in range(8 * w, 8 * w + 8):
                 rows[n] = i
                 n += is_listed[i]
     slope = np.empty(n, real)
@@ -337,7 +337,7 @@ def solve_restricted(
             joining += excess[i] > cut
             added += (excess[i] > cut) * excess[i] ** 2
         # Gathering from a Gram matrix is dear, so its members stay while there is room.
-        if not is_gram or n + joining > len(block):
+        if not (is_gram and n) or n + joining > len(block):
             n, room = 0, _padded(min(size, 2 * (support + joining)))
             for i in range(size):
                 is_member[i] = 0
@@ -351,7 +351,7 @@ def solve_restricted(
         curvature, set_slope, set_code = np.empty(n, real), np.empty(n, real), np.empty(n, real)
         mean_curvature = 0.0
         for k in range(n):
-            i = np.int64(members[k])
+            i = int(np.int64(members[k]))
             curvature[k], set_slope[k], set_code[k] = diagonal[rows[i]] + alpha, slope[i], code[i]
             mean_curvature += curvature[k] / n
             if not is_gram:
@@ -364,8 +364,9 @@ def solve_restricted(
         momentum_cap = (1 - root) / (1 + root) if stalled < _MAX_STALLED_ROUNDS - 2 else 0.0
         reach = tol / gap if alpha > 0 else (tol / gap) ** 2
         target = max(_ROUND_ACCURACY * added, min(0.7 * reach, 0.25) * (added + held))
+        gram = matrix[: len(matrix) * is_gram]
         sweeps += _descend(
-            matrix[: len(matrix) * is_gram], members, filled, block, _padded(n if is_gram else width),
+            gram, members, filled, block, _padded(n if is_gram else width),
             curvature, set_slope, set_code, half, alpha, momentum_cap, target,
             min(max_sweeps - sweeps, 100 + 2 * sweeps),
         )  # fmt: skip

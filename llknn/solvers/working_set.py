@@ -66,8 +66,10 @@ class WorkingSet:
         self, gram: np.ndarray, problem: Problem, number: int, sample: _Progress
     ) -> None:
         code = np.zeros(len(gram), gram.dtype)
-        code[sample.support] = sample.values
-        slope = problem.linear[number] - sample.values @ gram[sample.support]
+        slope = problem.linear[number].copy()
+        if len(sample.support):
+            code[sample.support] = sample.values
+            slope -= sample.values @ gram[sample.support]
         sample.gap, _ = _advance(problem, number, sample, gram, None, code, slope, 0)
 
     def _solve_in_passes(self, problem: Problem, samples: list[_Progress]) -> int:

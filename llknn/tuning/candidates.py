@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
-from llknn.defaults import Profile, resolve_one
+from llknn.defaults import KERNEL_ROWS, Profile, resolve_one
 from llknn.settings import Settings
 
 TUNED = (
@@ -12,11 +12,9 @@ TUNED = (
     *("kernel", "gamma", "lam", "beta", "top_k", "rule"),
 )
 TOP_KS = (None, 30, 15, 7, 3)
-_LAMS = {"linear": (0.2, 0.1, 0.05, 0.02), "rbf": (0.05, 0.02, 0.01, 0.005)}
+_LAMS = {"linear": (0.2, 0.1, 0.05, 0.02), "rbf": (0.04, 0.02, 0.01, 0.005)}
 _CHEAP_ROWS = 500
 _BETAS = (1.5, 0.0)
-# Beyond this a kernel's full passes, which no stored Gram matrix shortens, take too long.
-_MOST_KERNEL_ROWS = 100_000
 
 
 def structures(profile: Profile, fixed: Mapping[str, Any]) -> list[Settings]:
@@ -33,7 +31,8 @@ def structures(profile: Profile, fixed: Mapping[str, Any]) -> list[Settings]:
         shapes = [("pca", size, 0.0, False) for size in (64, 256, 768)]
         shapes += [("pca", 256, 0.5, False), ("mfa", 96, 0.0, False), ("mfa", 320, 0.0, False)]
     kernels: list[dict[str, Any]] = [{"kernel": "linear"}]
-    if len(profile.training) <= _MOST_KERNEL_ROWS:
+    # Without a stored Gram matrix a kernel predicts far more slowly, so it must be asked for.
+    if len(profile.training) <= KERNEL_ROWS or default.kernel == "rbf":
         gammas = (1.0, 4.0, 12.0) if profile.is_table else (1.0, 2.5)
         kernels += [{"kernel": "rbf", "gamma": gamma} for gamma in gammas]
     names = ("power", "scale", "reduce", "n_components", "whiten", "lift")
@@ -50,7 +49,8 @@ def refinements(best: Settings, fixed: Mapping[str, Any], n_rows: int) -> list[S
     """`best` first, then its neighbours in `gamma` and `beta` along a path of falling `lam`."""
     kept = {name: fixed[name] for name in ("gamma", "beta", "lam") if name in fixed}
     gamma = float(best.gamma)
-    gammas = (gamma, gamma / 2, gamma * 2) if best.kernel == "rbf" else (gamma,)
+    # Below 1 the kernel is all but linear, and the first race has tried that.
+    gammas = (gamma, max(gamma / 2, 1.0), gamma * 2) if best.kernel == "rbf" else (gamma,)
     neighbours = (
         best.changed(**{"gamma": gamma, "beta": beta, "lam": lam} | kept)
         for gamma, beta, lam in product(gammas, _BETAS, _LAMS[best.kernel])

@@ -22,7 +22,8 @@ from llknn.tuning.trial import Readout, Trial, grouped, run_trial
 
 _STRUCTURE_ROWS = 8000
 _PROBES_A_FOLD = 1000
-_FEWEST_PROBES = 300
+_FEWEST_PROBES = 280
+_FIRST_ROUND_SHARE = 12
 _SURVIVING_SHARE = 5
 _FEWEST_SURVIVORS = 3
 
@@ -78,9 +79,10 @@ def _race(
         fronts = grouped(alive, lambda n: _front(candidates[n]))
         # A round takes enough rows to rank by, and gives at least two workers a task.
         count = max(-(-_FEWEST_PROBES // len(folds[0])), 2 if n_probes or len(fronts) < 2 else 1)
-        trials = []
+        first = max(_FEWEST_PROBES, len(training) // _FIRST_ROUND_SHARE)
+        trials, most = [], _PROBES_A_FOLD if n_probes else min(first, _PROBES_A_FOLD)
         for fold in folds[:count]:
-            probes = fold[stratified_sample(training.labels[fold], _PROBES_A_FOLD, seed)]
+            probes = fold[stratified_sample(training.labels[fold], most, seed)]
             n_probes += len(probes)
             withheld = None if leave_one_out else fold
             trials += [
@@ -93,10 +95,13 @@ def _race(
         folds = folds[count:]
         ranked = sorted(alive, key=lambda n: totals[n, :, 0].min())
         alive = sorted({0, *ranked[: max(_FEWEST_SURVIVORS, len(ranked) // _SURVIVING_SHARE)]})
-    readout = totals[ranked[0], :, 0].argmin()
+    # The first candidate has reasons of its own, so a lead within the noise does not unseat it.
+    errors = totals[:, :, 0].min(axis=1)
+    best = ranked[0] if errors[ranked[0]] < errors[0] - np.sqrt(errors[0]) / 2 else 0
+    readout = totals[best, :, 0].argmin()
     rule, top_k = readouts[readout]
-    accuracy = float(totals[ranked[0], readout, 1] / n_probes)
-    return candidates[ranked[0]].changed(rule=rule, top_k=top_k), accuracy
+    accuracy = float(totals[best, readout, 1] / n_probes)
+    return candidates[best].changed(rule=rule, top_k=top_k), accuracy
 
 
 def _front(settings: Settings) -> tuple[Any, ...]:

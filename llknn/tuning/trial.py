@@ -13,10 +13,13 @@ from llknn.model import Model, Solved
 from llknn.preprocessing.preprocessor import complete, decompose, pca_size
 from llknn.rules import Scores, leading_classes
 from llknn.settings import Settings
+from llknn.solvers.plan import Plan
 from llknn.training_set import TrainingSet
 
 # Ranking candidates needs labels, not certified codes.
-_TOL = 1e-3
+_TOL = 1e-2
+# A path of falling `lam` ends at codes this dense: the next would be slow, here and in use.
+_MOST_NON_ZEROS = 400
 # A margin this share of the typical one counts as three quarters right.
 _SOFTNESS = 0.1
 
@@ -58,11 +61,17 @@ def run_trial(trial: Trial) -> dict[int, np.ndarray]:
         samples = steps.transform(features)
         for kernel in grouped(reduction, lambda n: (candidates[n].kernel, candidates[n].gamma)):
             model = Model(steps, rows, training.labels, training.n_classes)
+            # A trial is too short to pay for ADMM's set-up, or for a pilot.
+            plan = Plan("working-set", model.dictionary(candidates[kernel[0]]).can_store_gram, 1.0)
             for path in grouped(kernel, lambda n: candidates[n].beta):
                 codes = None
                 for number in sorted(path, key=lambda n: -float(candidates[n].lam)):
+                    is_dense = codes is not None and codes.nnz > _MOST_NON_ZEROS * len(samples)
+                    if is_dense and number != 0:  # The first candidate is never dropped.
+                        results[number] = np.full((len(trial.readouts), 2), np.inf)
+                        continue
                     rough = candidates[number].changed(tol=_TOL)
-                    solved = model.solve(rough, None, samples, forbidden=forbidden, start=codes)
+                    solved = model.solve(rough, plan, samples, forbidden=forbidden, start=codes)
                     codes = solved.encoding.codes
                     results[number] = _judge(solved, probes.labels, trial.readouts)
     return results

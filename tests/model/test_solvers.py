@@ -11,6 +11,8 @@ from llknn import InputError, LLKNNCoder, encode
 from llknn.encoding import make_engine
 from llknn.settings import CodingSettings
 from llknn.solvers import dictionary
+from llknn.solvers.engine import Engine
+from llknn.solvers.plan import Plan
 from support.oracles import clustered, prior, relative_gaps, stacked_lasso, unit, value_and_gap
 
 every_solver = pytest.mark.parametrize("solver", ["fista", "working-set", "admm", "auto"])
@@ -129,6 +131,15 @@ def test_a_forbidden_row_is_as_good_as_absent(solver):
         expected = stacked_lasso(np.delete(training, row, axis=0), training[row], lam=0.05)
         np.testing.assert_allclose(code, np.insert(expected, row, 0), atol=2e-3)
         assert code[row] == 0
+
+
+@pytest.mark.parametrize("use_gram", [True, False])
+def test_a_warm_start_that_needs_no_new_row_is_still_improved(use_gram):
+    training, samples = problem()
+    rough = engine_for(training, lam=0.05)
+    engine = Engine(rough.dictionary, rough.objective, Plan("working-set", use_gram, 1.0))
+    result = engine.solve(samples, start=rough.solve(samples).codes * 1.001)
+    assert relative_gaps(training, samples, result.codes, lam=0.05).max() <= 1e-6
 
 
 @every_solver

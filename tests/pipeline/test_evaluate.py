@@ -186,6 +186,7 @@ def test_bad_data_changes_nothing(cli, files, command, name, cause):
         (["--group-folds", "3"], "--groups"),
         (["--compare", "forest"], "forest"),
         (["--export", "labels.txt"], ".csv"),
+        (["--cluster", "thread"], "thread"),
         (["--lamb", "1"], "--lam"),
     ],
 )

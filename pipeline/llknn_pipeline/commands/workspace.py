@@ -10,7 +10,7 @@ from typing import Any
 
 from llknn.errors import InputError
 from llknn.settings import spell
-from llknn_cluster import ClusterOptions, Graph, Runner, open_cluster
+from llknn_cluster import ClusterOptions, ClusterUsageError, Graph, Runner, open_cluster
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.request import Location, Progress
 from llknn_pipeline.stages.ingest import ingest
@@ -33,7 +33,10 @@ class LazyRunner(Runner):
 
     @cached_property
     def _runner(self) -> Runner:
-        return self._stack.enter_context(open_cluster(self._options))
+        try:
+            return self._stack.enter_context(open_cluster(self._options))
+        except ClusterUsageError as error:  # Like other bad input, it must leave no store behind.
+            raise InputError(str(error)) from None
 
     @property
     def description(self) -> str:
