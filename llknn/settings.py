@@ -136,7 +136,7 @@ class CodingSettings(Checked):
     beta: float = _codes(1.5, Allowed(float, 0), "The prior's scale.")
     solver: str = _codes(AUTO, _one_of("fista", "working-set", "admm", AUTO), "The solver.")
     tol: float = _codes(1e-6, Allowed(float, 0, 1, above=True), "Relative duality gap to reach.")
-    max_iter: int = _codes(100_000, _count(), "Most iterations for one sample.")
+    max_iter: int = _codes(100_000, Allowed(int, 1, 1e9), "Most iterations for one sample.")
 
     def check_together(self) -> None:
         if self.lam == 0 and self.alpha == 0:
@@ -203,3 +203,11 @@ class Settings(CodingSettings, MfaSettings):
     def key(self, step: str) -> tuple[Any, ...]:
         """Equal for settings that can share the work of "preprocessing" or "coding"."""
         return tuple(getattr(self, f.name) for f in fields(self) if f.metadata["step"] == step)
+
+
+def fixed_for_tuning(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given settings that tuning must leave alone: all but those at `auto`."""
+    for name in ("mean_beta", "mean_top_k"):
+        if given.get(name, SAME) != SAME:
+            raise InputError(f"tuning chooses one rule and its settings, so {name} must be same")
+    return {name: value for name, value in given.items() if str(value) != AUTO}

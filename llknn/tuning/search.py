@@ -14,7 +14,7 @@ import numpy as np
 from llknn.defaults import KERNEL_ROWS, Profile, most_dimensions
 from llknn.fitting import leaving_out_is_honest, require_classes
 from llknn.parallel import Map
-from llknn.settings import RULES, Settings
+from llknn.settings import RULES, Settings, fixed_for_tuning
 from llknn.splits import stratified_folds, stratified_sample
 from llknn.training_set import TrainingSet
 from llknn.tuning.candidates import TOP_KS, TUNED, refinements, structures
@@ -38,6 +38,7 @@ class Tuned:
 def tune(training: TrainingSet, fixed: Mapping[str, Any], spread: Map = map) -> Tuned:
     """Choose every setting in `TUNED` that is not `fixed`. `spread` runs the trials."""
     require_classes(training.labels)
+    fixed = fixed_for_tuning(fixed)
     seed = Settings.of(fixed).seed
     rules = [fixed["rule"]] if "rule" in fixed else RULES
     top_ks = [Settings.of(fixed).top_k] if "top_k" in fixed else TOP_KS

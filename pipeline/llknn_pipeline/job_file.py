@@ -38,33 +38,40 @@ class Job:
         base, protocol = self.keys.get("settings", {}), self.keys.get("protocol", {})
         refuse_unknown(base, names_of(Settings), "[settings]")
         refuse_unknown(protocol, names_of(Protocol), "[protocol]")
-        if has_test or any(name in overrides for name in Protocol.KINDS):
-            # Another kind of protocol replaces the file's; the same kind only changes it.
-            is_same_kind = any(name in overrides and name in protocol for name in Protocol.KINDS)
-            protocol = protocol if is_same_kind else {}
         varying = [*names_of(Settings), *names_of(Protocol)]
         sweep = self.keys.get("sweep", {})
         refuse_unknown(sweep, varying, "[sweep]")
         for name, values in sweep.items():
             if not isinstance(values, list) or not values:
                 raise InputError(f"{name} in [sweep] must be a list of values")
-        sweep = {name: values for name, values in sweep.items() if name not in overrides}
-        points = []
+        # Another kind of protocol replaces the file's; the same kind only changes it.
+        is_replaced = has_test or any(
+            name in overrides and name not in protocol for name in Protocol.KINDS
+        )
+        dropped = {*overrides, *(names_of(Protocol) if is_replaced else ())}
+
+        def kept(table: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in table.items() if name not in dropped}
+
+        base, sweep = kept(base | protocol) | dict(overrides), kept(sweep)
+        points: dict[str, Point] = {}
         for listed in self.keys.get("points") or [{}]:
             if not isinstance(listed, dict):
                 raise InputError("points must be tables, each under a [[points]] line")
             refuse_unknown(listed, [*varying, "paper"], "[[points]]")
             own = {name: value for name, value in listed.items() if name != "paper"}
-            paper = _checked_paper(self.keys.get("paper", {}), listed.get("paper", {}))
+            # A point that an option has changed is not the one that was published.
+            is_changed = any(name in dropped and overrides.get(name) != own[name] for name in own)
+            paper = {} if is_changed else listed.get("paper", {})
+            paper = _checked_paper(self.keys.get("paper", {}), paper)
             for values in product(*sweep.values()):
-                varies = own | dict(zip(sweep, values, strict=True))
-                varies = {name: overrides.get(name, value) for name, value in varies.items()}
-                points.append(
-                    Point.of(base | protocol | varies | dict(overrides), varies=varies, paper=paper)
-                )
+                varies = kept(own) | dict(zip(sweep, values, strict=True))
+                key = repr(sorted(varies.items()))
+                if key not in points or not is_changed:
+                    points[key] = Point.of(base | varies, varies=varies, paper=paper)
                 if len(points) > _MOST_POINTS:
                     raise InputError(f"the sweep has more than {_MOST_POINTS:,} points")
-        return points
+        return list(points.values())
 
 
 def _checked_paper(shared: dict[str, Any], own: Any) -> dict[str, Any]:

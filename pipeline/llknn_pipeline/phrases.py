@@ -28,6 +28,12 @@ def as_command(name: str, arguments: list[Any], options: Mapping[str, Any]) -> s
     return f"{shlex.join(['llknn', name, *map(str, arguments)])} {as_options(options)}".strip()
 
 
+def classifiers(result: Mapping[str, Any]) -> dict[str, Any]:
+    """Each rule's figures, those of a mix of them that tuning chose, and each baseline's."""
+    mixed = {} if result["rule"] in result["rules"] else {result["rule"]: result}
+    return mixed | result["rules"] | result["baselines"]
+
+
 def verdict(name: str, baseline: Mapping[str, Any]) -> str:
     points = f"{100 * abs(baseline['lead']):.2f} points"
     outcome = {"tie": f"{name} ties with llknn", "llknn": f"llknn beats {name} by {points}"}.get(

@@ -122,7 +122,18 @@ def test_missed_gaps_and_empty_codes_are_counted(cli, files):
 
 
 def test_tuning_is_nested_and_prints_options_to_reuse(cli, files):
-    fixed = ["--scale", "none", "--reduce", "pca", "--kernel", "linear", "--beta", "1.5"]
+    fixed = [
+        "--lam",
+        "auto",
+        "--scale",
+        "none",
+        "--reduce",
+        "pca",
+        "--kernel",
+        "linear",
+        "--beta",
+        "1.5",
+    ]
     command = ["evaluate", files / "train.npz", "--test", files / "test.npz", *fixed]
     printed = cli(*command, "--tune", "--out", files / "run").stdout
     chosen = shlex.split(printed.partition(" s: ")[2].splitlines()[0])
@@ -187,6 +198,7 @@ def test_bad_data_changes_nothing(cli, files, command, name, cause):
         (["--compare", "forest"], "forest"),
         (["--export", "labels.txt"], ".csv"),
         (["--cluster", "thread"], "thread"),
+        (["--tune", "--mean-beta", "1"], "mean_beta must be same"),
         (["--lamb", "1"], "--lam"),
     ],
 )
@@ -211,3 +223,15 @@ def test_an_out_that_is_not_ours_is_left_alone(cli, files, monkeypatch):
 
 def test_a_remote_cluster_needs_an_out(cli, files):
     assert "--out" in cli.refusal("evaluate", files / "train.npz", "--cluster", "tcp://127.0.0.1:1")
+
+
+def test_splits_that_tune_to_different_rules_are_reported_as_that_mix(cli, files, monkeypatch):
+    rules = iter(["vote", "mean"])
+    chosen = lambda *_: {"chosen": {"rule": next(rules), "lam": 0.3}, "seconds": 0}  # noqa: E731
+    monkeypatch.setattr("llknn_pipeline.commands.evaluating.tuned_settings", chosen)
+    command = ["evaluate", files / "train.npz", "--folds", 2, "--tune", "--out", files / "run"]
+    printed, found = cli(*command).stdout, cli.json(*command)
+    first, second = (split["rules"] for split in found["splits"])
+    assert found["accuracy"] == (first["vote"]["accuracy"] + second["mean"]["accuracy"]) / 2
+    assert f"tuned *  {100 * found['accuracy']:.2f}%" in printed
+    assert "tuned rule" in (files / "run/report.html").read_text()

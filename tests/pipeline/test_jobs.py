@@ -107,3 +107,13 @@ def test_a_predict_job_makes_a_dated_run(cli, files):
     assert run.name.startswith("20")
     assert len((files / f"{run.name}.csv").read_text().splitlines()) == 241
     assert printed.stderr == ""
+
+
+def test_another_protocol_replaces_the_files_everywhere(cli, files):
+    np.save(files / "wrong.npy", np.full(90, "ant"))
+    job = write_job(files, 'test = "test.npz"\ntest_labels = "wrong.npy"')
+    assert cli.json("run", job, "--test", files / "test.npz")["accuracy"] > 0.7
+    assert len(cli.json("run", job, "--folds", 2)["splits"]) == 2
+    caltech = ["run", JOBS / "caltech-101.toml", "--data", files / "train.npz"]
+    assert "vote" not in cli.json(*caltech, "--test", files / "test.npz")["paper"]
+    assert cli.json(*caltech, "--train-per-class", 15)["paper"]["vote"] == 84.76

@@ -194,3 +194,66 @@ def test_add_learns_new_classes_and_leaves_the_old_model(cli, tmp_path):
         == 1
     )
     assert contents(tmp_path / "old") == before
+
+
+def test_a_store_honours_split_and_refuses_options_that_it_cannot_honour(cli, files):
+    train, test = np.load(files / "train.npz"), np.load(files / "test.npz")
+    both, store = files / "both.npz", files / "both.zarr"
+    np.savez(both, X_train=train["X"], y_train=train["y"], X_test=test["X"], y_test=test["y"])
+    cli("import", both, store)
+    cli("fit", store, "--out", files / "model")
+    expected = cli.json("evaluate", both)["accuracy"]
+    found = cli.json("predict", files / "model", store, "--split", "test", "--out", files / "run")
+    assert (found["n_test"], found["accuracy"]) == (90, expected)
+    assert cli.json("evaluate", both, "--split", "train", "--test", both)["accuracy"] == expected
+    np.save(files / "other.npy", np.arange(330) % 2)
+    assert "cannot change" in cli.refusal("evaluate", store, "--labels", files / "other.npy")
+
+
+def test_rows_whose_export_failed_are_labelled_again(cli, files, model, monkeypatch):
+    def night(name, export):
+        options = ["--out", files / "runs" / name, "--export", files / export]
+        return ["predict", model, files / "test.npz", *options, "--skip-done", files / "runs"]
+
+    def full_disk(*_):
+        raise OSError("no space left")
+
+    (files / "runs").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setattr("llknn_pipeline.commands.predicting.write_table", full_disk)
+        cli(*night("mon", "mon.csv"), status=1)
+    cli(*night("tue", "tue.csv"))
+    cli(*night("tue", "tue.csv"))
+    assert "its own export" in cli.refusal(*night("wed", "tue.csv"))
+    assert len(read_export(files / "tue.csv")) == 90
+
+
+def test_training_files_are_neither_overwritten_nor_removed(cli, tmp_path):
+    rows, labels = clustered(20, 3)
+    data = save_csv(tmp_path / "train.csv", rows, label=labels)
+    cli("fit", data, "--out", tmp_path / "model")
+    assert "is an input" in cli.refusal("audit", tmp_path / "model", "--export", data)
+    (tmp_path / "model/data").mkdir()
+    moved = data.rename(tmp_path / "model/data/train.csv")
+    cli("fit", moved, "--out", tmp_path / "model")
+    assert moved.exists()
+
+
+def test_added_rows_are_numbered_after_the_old_ids(cli, tmp_path):
+    rows, labels = clustered(20, 3)
+    cli(
+        "fit",
+        save_csv(tmp_path / "old.csv", rows, id=range(1, 21), label=labels),
+        "--out",
+        tmp_path / "old",
+    )
+    cli(
+        "add",
+        tmp_path / "old",
+        save_csv(tmp_path / "new.csv", rows, label=labels),
+        "--out",
+        tmp_path / "new",
+    )
+    assert ModelStore.open(str(tmp_path / "new")).ids.tolist() == list(map(str, range(1, 41)))
+    again = cli("add", tmp_path / "old", tmp_path / "old.csv", "--out", tmp_path / "twice")
+    assert "20 ids now name more than one" in again.stdout

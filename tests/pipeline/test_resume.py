@@ -140,3 +140,15 @@ def test_a_damaged_input_is_named(files, key):
     store, _, chunk = key.partition("/")
     with pytest.raises(InputError, match=f"{store} is damaged: {chunk}"):
         pipeline.predict(files / "model", files / "data", out=files / "run")
+
+
+def test_running_again_mends_a_runs_model_and_names_a_damaged_import(cli, files, command):
+    cli(*command)
+    chunk = files / "run/models/0/rows/c/0/0"
+    whole = chunk.read_bytes()
+    flip_bit(chunk)
+    cli(*command)
+    assert chunk.read_bytes() == whole
+    cli("import", files / "train.npz", files / "data")
+    flip_bit(files / "data/features/c/0/0")
+    assert "features/c/0/0" in cli.refusal("import", files / "train.npz", files / "data")

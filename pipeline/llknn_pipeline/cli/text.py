@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from llknn.settings import RULES, spell
-from llknn_pipeline.phrases import as_options, verdict
+from llknn_pipeline.phrases import as_options, classifiers, verdict
 
 Result = dict[str, Any]
 Lines = Iterator[str]
@@ -84,9 +84,9 @@ def _figures(result: Result) -> Lines:
     paper = result["paper"]
     measure = "paper (mean class)" if paper.get("measure") == "mean_class_accuracy" else "paper"
     rows = [["", "accuracy", "mean class", "top 5", measure * bool(paper)]]
-    for name, figures in (result["rules"] | result["baselines"]).items():
+    for name, figures in classifiers(result).items():
         published = f"{paper[name]:.2f}%" if name in paper else ""
-        mark = " *" if name == result["settings"]["rule"] else ""
+        mark = " *" if name == result["rule"] else ""
         rows.append([name + mark, *(_percent(figures, figure) for figure in names), published])
     yield from _table(rows)
     yield ""

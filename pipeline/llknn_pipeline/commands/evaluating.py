@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from llknn.errors import InputError
-from llknn.settings import Settings
+from llknn.settings import Settings, fixed_for_tuning
 from llknn.splits import Split
 from llknn_cluster import ClusterOptions
 from llknn_pipeline.commands.inspecting import REPORT, write_report
@@ -33,8 +33,9 @@ from llknn_pipeline.stages.splitting import make_splits
 from llknn_pipeline.stages.tuning import tuned_settings
 from llknn_pipeline.stores.dataset import Dataset, match_classes
 from llknn_pipeline.stores.form import column_order
-from llknn_pipeline.stores.location import absolute, filesystem
+from llknn_pipeline.stores.location import absolute, exists
 from llknn_pipeline.stores.run import KIND, Run, Unit
+from llknn_pipeline.stores.store import read_manifest
 
 
 @dataclass(frozen=True)
@@ -141,8 +142,7 @@ def run_evaluation(job: Evaluation, on_progress: Progress | None) -> dict[str, A
             result["export"] = export
         if job.out is not None:
             result |= {"run": run.location, "report": f"{run.location}/{REPORT}"}
-            files, path = filesystem(result["report"])
-            if not (was_whole and files.exists(path)):
+            if not (was_whole and exists(result["report"])):
                 write_report(run.location)
         return result
 
@@ -157,7 +157,7 @@ def _request(job: Evaluation) -> dict[str, Any]:
         "points": [
             point.settings.as_dict()
             | point.protocol.as_dict()
-            | {"fixed": sorted(point.given) if job.tune else None}
+            | {"fixed": sorted(fixed_for_tuning(point.given)) if job.tune else None}
             for point in job.points
         ],
         "tune": bool(job.tune),
@@ -168,24 +168,24 @@ def _request(job: Evaluation) -> dict[str, Any]:
 
 
 def _test_options(job: Evaluation) -> ReadOptions:
-    """The training data's options, less its second files, which describe its rows alone."""
-    cleared: dict[str, Any] = dict.fromkeys(second_files.find(job.read))
-    options = replace(job.read, **cleared)
+    """The training data's options, less those that describe its rows alone."""
+    cleared: dict[str, Any] = dict.fromkeys([*second_files.find(job.read), "groups", "split"])
+    is_store = job.test is not None and read_manifest(absolute(job.test)) is not None
+    options = ReadOptions() if is_store else replace(job.read, **cleared)
     labels = os.fspath(job.test_labels) if job.test_labels else options.labels
-    return replace(
-        options, features=job.test_features or options.features, labels=labels, groups=None
-    )
+    return replace(options, features=job.test_features or options.features, labels=labels)
 
 
 def _without_impossible_sizes(job: Evaluation, data: Dataset) -> tuple[Evaluation, list[str]]:
     """A sweep over training sizes runs on smaller data too, as far as its classes allow."""
-    smallest = int(np.bincount(data.labels()).min())
+    counts = np.bincount(data.labels())
+    most = min(counts.min(), counts.max() - 1)
     sizes = [point.protocol.train_per_class or 0 for point in job.points]
-    if min(sizes) > smallest or max(sizes) <= smallest:
+    if min(sizes) > most or max(sizes) <= most:
         return job, []
-    points = [point for point, size in zip(job.points, sizes, strict=True) if size <= smallest]
-    left_out = ", ".join(str(size) for size in sorted(set(sizes)) if size > smallest)
-    note = f"LEFT OUT: train_per_class {left_out}, as the smallest class has {smallest} rows"
+    points = [point for point, size in zip(job.points, sizes, strict=True) if size <= most]
+    left_out = ", ".join(str(size) for size in sorted(set(sizes)) if size > most)
+    note = f"LEFT OUT: train_per_class {left_out}, as the smallest class has {counts.min()} rows"
     return replace(job, points=points), [note]
 
 

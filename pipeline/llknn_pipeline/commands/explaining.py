@@ -73,8 +73,8 @@ def audit(
     """
     _, cluster, _ = sort_options(options)
     top = Allowed(int, 1, words=(None,)).check("top", top)
-    target = None if export is None else checked_file(export, FORMATS, [])
     stored = ModelStore.open(absolute(model))
+    target = None if export is None else checked_file(export, FORMATS, stored.sources)
     head, shape = stored.heads[0], memory.Shape(stored.n_rows, stored.form.width, stored.width)
     with lazy_cluster(cluster) as runner:
         runner.check(

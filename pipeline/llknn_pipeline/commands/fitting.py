@@ -1,6 +1,7 @@
 """`fit` and `add`: the commands that make a model store."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,10 +12,11 @@ import numpy as np
 
 from llknn.errors import InputError
 from llknn.fitting import extend_model, require_classes
-from llknn.settings import Settings
+from llknn.settings import Settings, fixed_for_tuning
 from llknn_cluster import Step
 from llknn_pipeline.commands.inspecting import info
 from llknn_pipeline.commands.workspace import Workspace, identify, remove_store, workspace
+from llknn_pipeline.readers import second_files
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.request import Location, Point, Progress, sort_options
 from llknn_pipeline.stages import memory
@@ -26,7 +28,7 @@ from llknn_pipeline.stores.dataset import Dataset, match_classes, sort_classes
 from llknn_pipeline.stores.form import Form, column_order
 from llknn_pipeline.stores.location import absolute
 from llknn_pipeline.stores.model import KIND, ModelStore
-from llknn_pipeline.stores.store import Store
+from llknn_pipeline.stores.store import Store, read_manifest
 
 
 def fit(
@@ -44,7 +46,7 @@ def fit(
     """
     read, cluster, values = sort_options(options, Settings)
     point = Point.of(values)
-    fixed = {"fixed": sorted(point.given) if tune else None}
+    fixed = {"fixed": sorted(fixed_for_tuning(point.given)) if tune else None}
     request = {"task": "fit", "points": [point.settings.as_dict() | fixed], "tune": bool(tune)}
     with (
         workspace(out, KIND, cluster, on_progress) as space,
@@ -61,6 +63,7 @@ def fit(
             )
             space.begin(request)
             fields = {"request": request, "versions": space.store.manifest["versions"]}
+            fields["sources"] = _sources(data, read)
             fields["notes"], variant = dataset.notes, point.given
             if tune:
                 space.on_progress("tune", 0, 1)
@@ -100,12 +103,12 @@ def add(
         if not space.store.complete:
             order = column_order(dataset.form, old.form, os.fspath(data))
             space.begin(request)
-            _write_extended(space.store, old, dataset, order)
+            _write_extended(space.store, old, dataset, order, _sources(data, read))
     return info(out)
 
 
 def _write_extended(
-    store: Store, old: ModelStore, dataset: Dataset, order: np.ndarray | None
+    store: Store, old: ModelStore, dataset: Dataset, order: np.ndarray | None, sources: list[str]
 ) -> None:
     model, rows = old.load(), training_rows(dataset)
     present, new_labels = np.unique(dataset.labels()[rows], return_inverse=True)
@@ -117,11 +120,28 @@ def _write_extended(
         match_classes(old.classes, classes)[model.labels], match_classes(names, classes)[new_labels]
     ]
     blocks = (block if order is None else block[:, order] for block in dataset.feature_blocks(rows))
-    ids = [old.ids, dataset.ids(rows) if dataset.has_ids else old.n_rows + rows]
-    if any(part.dtype.kind != "i" for part in ids):
-        ids = [part.astype(np.dtypes.StringDType()) for part in ids]
+    ids, notes = _extended_ids(old.ids, dataset, rows), dataset.notes
+    if repeated := len(ids) - len(set(ids.tolist())):
+        notes = [*notes, f"{repeated:,} ids now name more than one training row"]
     extended = extend_model(model, blocks, labels, len(classes))
-    ModelStore.write(store, extended, classes, np.concatenate(ids), old.form, notes=dataset.notes)
+    fields = {"notes": notes, "sources": old.sources + sources}
+    ModelStore.write(store, extended, classes, ids, old.form, **fields)
+
+
+def _extended_ids(old: np.ndarray, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Rows without ids are numbered after every number among the old ones."""
+    if dataset.has_ids:
+        new = dataset.ids(rows)
+    else:
+        numbers = (int(name) for name in map(str, old.tolist()) if re.fullmatch(r"\d{1,18}", name))
+        new = rows + max(len(old), 1 + max(numbers, default=0))
+    is_text = "T" in (old.dtype.kind, new.dtype.kind)
+    return np.concatenate([part.astype("T") if is_text else part for part in (old, new)])
+
+
+def _sources(data: Location, read: ReadOptions) -> list[str]:
+    """The files that a model was made from, which no export may overwrite."""
+    return [absolute(data), *(file.location for file in second_files.find(read).values())]
 
 
 @contextmanager
@@ -134,6 +154,8 @@ def _training_data(
 ) -> Iterator[Dataset]:
     """The data, named in `request`. A file is kept within the model only until that is made."""
     space.require_same(request)
+    copy = f"{space.store.location}/data"
+    is_copied = not space.store.complete and not f"{absolute(data)}/".startswith(f"{copy}/")
     with tempfile.TemporaryDirectory(prefix="llknn-") as scratch:
         if space.store.complete:
             space.store.require_whole()
@@ -143,4 +165,5 @@ def _training_data(
         request["train"] = identify(dataset)
         space.require_same(request)
         yield dataset
-    remove_store(f"{space.store.location}/data")
+    if is_copied and read_manifest(copy):
+        remove_store(copy)

@@ -10,6 +10,7 @@ from llknn_pipeline.commands.workspace import lazy_cluster
 from llknn_pipeline.request import Location, Progress, sort_options
 from llknn_pipeline.stages.ingest import ingest
 from llknn_pipeline.stores.location import absolute
+from llknn_pipeline.stores.store import read_manifest
 
 
 def import_data(
@@ -17,6 +18,7 @@ def import_data(
 ) -> dict[str, Any]:
     """Read `source` into a store at `out`, and describe what was read and inferred."""
     read, cluster, _ = sort_options(options)
+    was_there = read_manifest(absolute(out)) is not None
     with lazy_cluster(cluster) as runner:
         dataset = ingest(
             os.fspath(source),
@@ -28,4 +30,6 @@ def import_data(
         )
     if dataset.location != absolute(out):
         raise InputError(f"{dataset.location} is a dataset store already; use it as it is")
+    if was_there:
+        dataset.store.require_whole()
     return info(out)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from llknn.errors import InputError
-from llknn_pipeline.commands.workspace import identify, workspace
+from llknn_pipeline.commands.workspace import Workspace, identify, workspace
 from llknn_pipeline.request import (
     Location,
     Progress,
@@ -22,8 +22,9 @@ from llknn_pipeline.stages.execute import choose_block_rows
 from llknn_pipeline.stages.export import FORMATS, checked_file, result_tables, write_table
 from llknn_pipeline.stages.finishing import finish, is_whole
 from llknn_pipeline.stages.unlabelled import unlabelled_rows
+from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.form import column_order
-from llknn_pipeline.stores.location import absolute
+from llknn_pipeline.stores.location import absolute, exists
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.run import KIND, Run, Unit
 
@@ -52,9 +53,10 @@ def predict(
         raise InputError(
             "the results would be lost: give --out" + " or --export" * (export is None)
         )
-    if export is not None:
-        export = checked_file(export, FORMATS, [data, read.labels, read.ids, read.groups])
     stored = ModelStore.open(absolute(model))
+    if export is not None:
+        inputs = [data, read.labels, read.ids, read.groups, *stored.sources]
+        export = checked_file(export, FORMATS, inputs)
     request: dict[str, Any] = {
         "task": "predict",
         "model": stored.digest,
@@ -73,6 +75,11 @@ def predict(
     )
     with workspace(out, KIND, cluster, on_progress) as space:
         space.require_same(request)
+        if earlier and export and space.store.manifest.get("export") != export and exists(export):
+            raise InputError(
+                f"{export} exists, and this run leaves out the rows that it may hold; give each "
+                "run its own export"
+            )
         dataset = space.read(data, "data", read, labelled=False, like=stored.form)
         column_order(dataset.form, stored.form, os.fspath(data))
         request |= {"test": identify(dataset)}
@@ -80,36 +87,15 @@ def predict(
         run = Run(space.store)
         if not is_whole(run):
             seconds = {"import": time.perf_counter() - began}
-            if not earlier:
-                rows = np.arange(dataset.n_rows)
-            elif run.units:  # Runs that have finished since must not change this one's rows.
-                rows = run.rows(0, "test")
-            else:
-                rows = unlabelled_rows(dataset, request["skip_done"])
-            step = block_rows or choose_block_rows(stored.n_rows, stored.width, len(rows))
-            unit = Unit(
-                0,
-                0,
-                [0],
-                [{}],
-                stored.location,
-                stored.n_rows,
-                len(rows),
-                min(step, len(rows) or 1),
-            )
-            if len(rows):
-                head = stored.heads[0]
-                shape = memory.Shape(stored.n_rows, stored.form.width, stored.width)
-                space.check_cluster(
-                    [stored.location, dataset.location],
-                    memory.model_bytes(shape, head.settings, head.plan),
-                    memory.solve_bytes(shape, head.settings, unit.block_rows, head.plan),
-                )
+            rows = _rows_to_label(run, dataset, request["skip_done"])
+            unit = _plan_unit(space, stored, dataset, len(rows), request["block_rows"])
             space.begin(
                 request,
                 inputs={"test": space.refer_to(dataset.location)},
                 sources={"model": stored.location, "test": absolute(data)},
                 command=command,
+                export=export,
+                export_pending=export is not None,
                 points=[{"varies": {}, "paper": {}, "protocol": "a stored model"}],
             )
             run.write_plan(stored.classes, dataset, [{"test": rows}], [unit])
@@ -119,7 +105,30 @@ def predict(
         if export is not None:
             write_table(export, result_tables(run))
             result["export"] = export
+            if space.store.manifest["export_pending"]:
+                space.store.update(export_pending=False)
         return result
+
+
+def _rows_to_label(run: Run, dataset: Dataset, earlier: list[str]) -> np.ndarray:
+    if not earlier:
+        return np.arange(dataset.n_rows)
+    # Runs that have finished since this one began must not change its rows.
+    return run.rows(0, "test") if run.units else unlabelled_rows(dataset, earlier)
+
+
+def _plan_unit(
+    space: Workspace, stored: ModelStore, dataset: Dataset, n_test: int, block_rows: int | None
+) -> Unit:
+    block_rows = min(block_rows or choose_block_rows(stored.n_rows, stored.width, n_test), n_test)
+    if n_test:
+        head, shape = stored.heads[0], memory.Shape(stored.n_rows, stored.form.width, stored.width)
+        space.check_cluster(
+            [stored.location, dataset.location],
+            memory.model_bytes(shape, head.settings, head.plan),
+            memory.solve_bytes(shape, head.settings, block_rows, head.plan),
+        )
+    return Unit(0, 0, [0], [{}], stored.location, stored.n_rows, n_test, block_rows or 1)
 
 
 def load_codes(run: Location) -> scipy.sparse.csr_matrix:

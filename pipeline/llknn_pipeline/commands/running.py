@@ -9,6 +9,8 @@ from llknn.settings import Settings
 from llknn_pipeline.commands.evaluating import Evaluation, run_evaluation
 from llknn_pipeline.job_file import read_job
 from llknn_pipeline.protocol import Protocol
+from llknn_pipeline.readers import second_files
+from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.request import Location, Progress, names_of, repeating_command, sort_options
 
 _OWN = ("data", "test", "test_features", "test_labels", "out", "export", "tune", "compare")
@@ -23,7 +25,15 @@ def run(
     """Run a job file, and return the metrics. Any keyword of `evaluate` overrides the file's."""
     parsed = read_job(os.fspath(job))
     given = {name: options.pop(name) for name in (*_OWN, "block_rows") if name in options}
-    keys = _with_time(parsed.keys) | {name: v for name, v in given.items() if v is not None}
+    given = {name: value for name, value in given.items() if value is not None}
+    keys = dict(parsed.keys)
+    if "test" in given or options.keys() & Protocol.KINDS:
+        keys = {name: value for name, value in keys.items() if not name.startswith("test")}
+    if "data" in given and "data" in keys:
+        # The file's label and id files describe the file's data.
+        for role in second_files.find(ReadOptions(**parsed.read)):
+            del parsed.read[role]
+    keys = _with_time(keys | given)
     if "data" not in keys:
         raise InputError(f"{job} names no data; give it with --data")
     read, cluster, overrides = sort_options(parsed.read | options, Settings, Protocol)
@@ -46,7 +56,9 @@ def _with_time(keys: dict[str, Any]) -> dict[str, Any]:
     """Fill `{date}` and `{time}` in outputs, so that a scheduled job makes a new run each time."""
     now = datetime.now(UTC)
     filled = {
-        name: keys[name].replace("{date}", f"{now:%Y-%m-%d}").replace("{time}", f"{now:%H%M%S}")
+        name: os.fspath(keys[name])
+        .replace("{date}", f"{now:%Y-%m-%d}")
+        .replace("{time}", f"{now:%H%M%S}")
         for name in ("out", "export")
         if name in keys
     }

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from llknn.errors import InputError
 from llknn.settings import RULES, spell
-from llknn_pipeline.phrases import as_options, verdict
+from llknn_pipeline.phrases import as_options, classifiers, verdict
 from llknn_pipeline.report import charts
 from llknn_pipeline.report.examples import Examples
 from llknn_pipeline.report.sweeps import sweep_charts, value_of, varied_names
@@ -67,8 +67,8 @@ def _percent(share: float | None, digits: int = 2) -> str:
 
 
 def _labelled(result: dict[str, Any]) -> dict[str, Any]:
-    classes, figures = result["classes"], result["rules"][result["settings"]["rule"]]
-    confusion, per_class = np.array(figures["confusion"]), figures["per_class"]
+    classes = result["classes"]
+    confusion, per_class = np.array(result["confusion"]), result["per_class"]
     support = np.array(per_class["support"])
     errors = confusion[confusion[:, 0] != confusion[:, 1]]
     tested = sorted(
@@ -84,6 +84,7 @@ def _labelled(result: dict[str, Any]) -> dict[str, Any]:
         grid[confusion[:, 0], confusion[:, 1]] = confusion[:, 2]
     return {
         "classes": classes,
+        "classifiers": classifiers(result),
         "own_seconds": sum(result["seconds"].get(stage, 0) for stage in ("tune", "fit", "solve")),
         # Long names do not fit over a column of the confusion matrix.
         "is_numbered": grid is None or max(map(len, classes)) > 4,
@@ -95,7 +96,7 @@ def _labelled(result: dict[str, Any]) -> dict[str, Any]:
         "grid": None if grid is None else grid.tolist(),
         "confusion_chart": grid is None and charts.confusion(confusion, len(classes)),
         "spread_chart": len(result["splits"]) > 1 and charts.spread(accuracies),
-        "calibration_chart": any(figures["bins"]["rows"]) and charts.calibration(figures["bins"]),
+        "calibration_chart": any(result["bins"]["rows"]) and charts.calibration(result["bins"]),
         "sweep_charts": sweep_charts(result["points"]) if result["points"] else [],
         "varied": varied_names(result["points"]),
     }

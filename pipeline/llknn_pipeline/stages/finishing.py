@@ -8,6 +8,7 @@ from llknn_pipeline.errors import RunError
 from llknn_pipeline.request import Progress
 from llknn_pipeline.stages.compare import baseline_key
 from llknn_pipeline.stages.execute import execute
+from llknn_pipeline.stages.fit import is_fitted
 from llknn_pipeline.stages.solve import block_owner
 from llknn_pipeline.stages.summarize import summarize
 from llknn_pipeline.stores.model import ModelStore
@@ -15,8 +16,10 @@ from llknn_pipeline.stores.run import Run
 
 
 def is_whole(run: Run) -> bool:
-    """Whether the run is complete, and every chunk of its results is as it was written."""
-    return run.store.complete and not run.store.damaged(run.store.digests.items())
+    """Whether the run is complete, and its results and its own models are as they were written."""
+    if not run.store.complete or run.store.damaged(run.store.digests.items()):
+        return False
+    return run.request["task"] != "evaluate" or all(is_fitted(run, unit) for unit in run.units)
 
 
 def finish(

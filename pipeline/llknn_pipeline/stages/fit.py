@@ -13,7 +13,7 @@ from llknn.training_set import TrainingSet
 from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.model import KIND, ModelStore
-from llknn_pipeline.stores.run import Run
+from llknn_pipeline.stores.run import Run, Unit
 from llknn_pipeline.stores.store import Store, read_manifest
 
 
@@ -46,17 +46,18 @@ def fit_unit(location: str, identity: str, number: int) -> None:
     """Fit one unit of an evaluation, unless its model is there already, and whole."""
     run = Run.for_task(location, identity)
     unit = run.units[number]
-    target, owner = run.locate(unit.model), [identity, unit.variants]
-    if not _is_whole(target, owner):
-        dataset = Dataset.open(run.input("train"))
-        fit_into(target, dataset, run.rows(unit.split, "train"), unit.variants, owner=owner)
+    if not is_fitted(run, unit):
+        dataset, rows = Dataset.open(run.input("train")), run.rows(unit.split, "train")
+        owner = [identity, unit.variants]
+        fit_into(run.locate(unit.model), dataset, rows, unit.variants, owner=owner)
 
 
-def _is_whole(location: str, owner: list[Any]) -> bool:
+def is_fitted(run: Run, unit: Unit) -> bool:
+    location = run.locate(unit.model)
     try:
         manifest = read_manifest(location)
     except DamagedStoreError:
         return False
-    if manifest is None or manifest.get("owner") != owner:
+    if manifest is None or manifest.get("owner") != [run.identity, unit.variants]:
         return False
     return not Store(location, manifest).damaged(manifest["digests"].items())

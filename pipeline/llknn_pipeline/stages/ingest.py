@@ -16,6 +16,7 @@ from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.reading import NONE, Block, Reading, Request, map_ahead
 from llknn_pipeline.readers.screening import Screen, attach
 from llknn_pipeline.readers.source import Source, blaming
+from llknn_pipeline.stages.ingest_store import choices, from_store
 from llknn_pipeline.stores.claim import claim, clear
 from llknn_pipeline.stores.dataset import KIND, Dataset, DatasetWriter
 from llknn_pipeline.stores.form import Form
@@ -47,7 +48,7 @@ def ingest(
         if not (is_store or origin.is_folder() or origin.is_file()):
             raise InputError(f"there is no file or folder {origin}")
     if is_store:
-        return _with_labels(Dataset.open(origin.location), labelled, origin)
+        return _with_labels(from_store(origin.location, out, options), labelled, origin)
     if f"{absolute(out)}/".startswith(f"{origin.location}/"):
         raise InputError(f"{out} lies in the input {origin}; give a place outside it")
     job = _Import(origin, Request(options, labelled, like), runner, on_progress)
@@ -58,7 +59,7 @@ def ingest(
             return job.confirm(Dataset(store))
         if store.manifest.get("signature") != job.signature:
             store = clear(store)
-            store.update(signature=job.signature)
+            store.update(signature=job.signature, choices=choices(options))
         return job.fill(store, runner)
 
 

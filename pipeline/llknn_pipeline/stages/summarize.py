@@ -65,11 +65,12 @@ def _summarize_point(
     return (
         over_splits(splits, _FIGURES)
         | {"calibration_error": chosen.calibration_error()}
+        | {"rule": heads[0][2] if len({rule for _, _, rule in heads}) == 1 else "tuned"}
         | whole.activation_ratios(result["n_classes"])
         | {"rules": rules}
         | {"baselines": {name: compare(run, name, heads) for name in run.request["compare"]}}
         | result
-        | ({"classes": run.classes} if number == 0 else {})
+        | ({"classes": run.classes} | _by_class(chosen, len(run.classes)) if number == 0 else {})
     )
 
 

@@ -13,7 +13,7 @@ from llknn_pipeline.stores.store import Store, read_manifest
 
 
 def unlabelled_rows(dataset: Dataset, earlier: list[str]) -> np.ndarray:
-    """Only complete runs count, so what a killed one began is labelled again."""
+    """Only runs that finished, with their export, count: the others' rows are labelled again."""
     done: set[str] = set()
     for run in (run for location in earlier for run in _complete_predictions(location)):
         unit = run.units[0]
@@ -36,6 +36,7 @@ def _complete_predictions(location: str) -> Iterator[Run]:
         places = [f"{location}/{name.rstrip('/').rpartition('/')[2]}" for name in folders]
     for place in places:
         manifest = read_manifest(place)
-        is_complete_run = manifest and manifest["kind"] == KIND and manifest["complete"]
-        if manifest and is_complete_run and manifest["request"]["task"] == "predict":
+        if not manifest or manifest["kind"] != KIND or not manifest["complete"]:
+            continue
+        if manifest["request"]["task"] == "predict" and not manifest["export_pending"]:
             yield Run(Store(place, manifest))

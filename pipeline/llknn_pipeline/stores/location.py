@@ -39,3 +39,8 @@ def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
         return fsspec.url_to_fs(location, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise InputError(f"cannot open {location}: {error}") from error
+
+
+def exists(location: str) -> bool:
+    files, path = filesystem(location)
+    return files.exists(path)

@@ -32,6 +32,7 @@ class ModelStore:
         self.store, self.location = store, store.location
         self.digest: str = store.manifest["digest"]
         self.n_rows, self.width = store.manifest["shape"]
+        self.sources: list[str] = store.manifest.get("sources", [])
 
     @classmethod
     def open(cls, location: str) -> "ModelStore":

@@ -201,7 +201,10 @@ class Store:
 
     def require_whole(self) -> None:
         if keys := self.damaged(self.digests.items()):
-            raise DamagedStoreError(f"{self.location} is damaged: {keys[0]} is missing or changed")
+            raise DamagedStoreError(
+                f"{self.location} is damaged: {keys[0]} is missing or changed; "
+                "remove the store, and make it again"
+            )
 
     def _record(self, name: str, node: RecordingStore) -> None:
         node.raise_any_fault()

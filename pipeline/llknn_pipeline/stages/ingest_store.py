@@ -1,0 +1,57 @@
+"""A dataset store as input. It was read when it was imported, so options cannot change it."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from llknn.errors import InputError
+from llknn_pipeline.phrases import option_name
+from llknn_pipeline.readers.options import ReadOptions
+from llknn_pipeline.stores.claim import claim, clear
+from llknn_pipeline.stores.dataset import KIND, Dataset, DatasetWriter
+
+# The options that choose what is read, and not merely how a file is parsed.
+_CHOOSING = ("features", "labels", "ids", "groups", "exclude", "image_size", "embed")
+
+
+def choices(options: ReadOptions) -> dict[str, str]:
+    return {
+        name: str(value) for name, value in asdict(options).items() if name in _CHOOSING and value
+    }
+
+
+def from_store(location: str, out: str, options: ReadOptions) -> Dataset:
+    """The store itself; or with the `split` option, a copy of that part at `out`."""
+    dataset = Dataset.open(location)
+    imported_with = dataset.store.manifest.get("choices", {})
+    for name, value in choices(options).items():
+        if imported_with.get(name) != value:
+            raise InputError(
+                f"{location} is a dataset store, which {option_name(name)} cannot change; leave "
+                "the option out, or import the source again with it"
+            )
+    if not options.split:
+        return dataset
+    if not dataset.n_train:
+        raise InputError(f"{location} does not hold two splits; leave out --split")
+    origin = [dataset.digest, options.split]
+    with claim(out, KIND) as store:
+        if not store.complete:
+            return _copy_split(dataset, options.split, DatasetWriter(clear(store)), origin)
+        if store.manifest.get("origin") != origin:
+            raise InputError(f"{out} holds other data than {location}; give another --out")
+        return Dataset(store)
+
+
+def _copy_split(dataset: Dataset, split: str, writer: DatasetWriter, origin: list[str]) -> Dataset:
+    rows = np.split(np.arange(dataset.n_rows), [dataset.n_train or 0])[split == "test"]
+    for features in dataset.feature_blocks(rows):
+        writer.append(features)
+    writer.append(
+        features[:0],
+        [dataset.classes[label] for label in dataset.labels()[rows]] if dataset.has_labels else (),
+        dataset.ids()[rows].tolist() if dataset.has_ids else (),
+        dataset.groups()[rows].tolist() if dataset.has_groups else (),
+    )
+    notes = [f"the {len(rows):,} {split} rows of {dataset.location}"]
+    return writer.finish(dataset.form, notes, origin=origin, image_folder=dataset.image_folder)
