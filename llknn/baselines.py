@@ -29,8 +29,10 @@ from llknn.splits import stratified_folds, stratified_sample
 from llknn.training_set import TrainingSet
 
 TUNING_ROWS = 10_000
-# Folds are added until this many rows have been held out.
+# Folds are added until this many rows have been held out, unless each fit is dear: above this
+# product of rows, columns and classes, one fold serves.
 _VALIDATION_ROWS = 1400
+_DEAR_FIT = 2e8
 # libsvm computes its own kernel beyond KERNEL_ROWS, slowly, so it gets this many components.
 _LARGE_SVM_COLUMNS = 256
 
@@ -65,10 +67,12 @@ def _choose(name: str, training: TrainingSet, seed: int) -> tuple[Parameters, Pa
     family, grid, middling = _FAMILIES[name]
     sample = training.subset(stratified_sample(training.labels, TUNING_ROWS, seed))
     folds = stratified_folds(sample.labels, min(5, len(sample)), seed)
+    is_dear = len(sample) * sample.width * sample.n_classes > _DEAR_FIT
+    folds = folds[: 1 if is_dear else -(-_VALIDATION_ROWS // len(folds[0][1]))]
 
     def hits(scaling: Parameters, candidates: list[Parameters]) -> np.ndarray:
         counts = np.zeros(len(candidates))
-        for kept, held_out in folds[: -(-_VALIDATION_ROWS // len(folds[0][1]))]:
+        for kept, held_out in folds:
             part, probes = sample.subset(kept), sample.subset(held_out)
             if part.labels.min() < part.labels.max():
                 scale, rows = _fit_scaling(name, part, scaling)
