@@ -41,7 +41,7 @@ def hardware():
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
-    blas = threadpoolctl.threadpool_info()[0]
+    blas = next(pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas")
     return (
         f"{(names or [platform.processor()])[0]}, {os.cpu_count()} cores, {blas['internal_api']} "
         f"{blas['version']} ({blas.get('architecture')} kernels)"

@@ -22,7 +22,13 @@ from llknn.defaults import KERNEL_ROWS, Profile, resolve
 from llknn.model import Model
 from llknn.parallel import batches
 from llknn.preprocessing.pca import gather
-from llknn.preprocessing.preprocessor import Preprocessor, complete, decompose, fit_preprocessor
+from llknn.preprocessing.preprocessor import (
+    Preprocessor,
+    complete,
+    decompose,
+    fit_preprocessor,
+    unit_length,
+)
 from llknn.rules import winners
 from llknn.settings import Settings, spell
 from llknn.splits import stratified_folds, stratified_sample
@@ -83,6 +89,8 @@ def _choose(name: str, training: TrainingSet, seed: int) -> tuple[Parameters, Pa
     scalings: list[Parameters] = [{"power": 1.0, "scale": s} for s in ("none", "standard", "unit")]
     if Profile(sample).is_nonnegative:
         scalings.append({"power": 0.5, "scale": "unit"})
+    if name == "knn":  # Angles between centred rows often make better neighbours than distances.
+        scalings += [each | {"metric": "cosine"} for each in scalings]
     scaling = max(scalings, key=lambda each: hits(each, middling).max())
     return scaling, grid[hits(scaling, grid).argmax()]
 
@@ -91,6 +99,8 @@ def _fit_scaling(
     name: str, training: TrainingSet, scaling: Parameters
 ) -> tuple[Predict, np.ndarray]:
     """Centred rows of unit mean square length, so that one grid suits all data."""
+    scaling = dict(scaling)
+    is_cosine = scaling.pop("metric", None) == "cosine"
     is_reduced = name == "src" or (name == "svm" and len(training) > KERNEL_ROWS)
     size = _LARGE_SVM_COLUMNS if is_reduced else None
     reduction = {"reduce": "pca" if is_reduced else "none", "n_components": size, "whiten": 0}
@@ -103,6 +113,8 @@ def _fit_scaling(
     rows = gather(map(steps.reduce, training.blocks()), len(training))
     mean = rows.mean(axis=0)
     rows -= mean
+    if is_cosine:
+        return lambda features: unit_length(steps.reduce(features) - mean), unit_length(rows)
     length = np.linalg.norm(rows) / len(rows) ** 0.5 or 1
     rows /= length
     return lambda features: (steps.reduce(features) - mean) / length, rows

@@ -6,7 +6,8 @@ from typing import Any
 
 from llknn.errors import InputError
 from llknn.settings import Settings
-from llknn_pipeline.commands.evaluating import Evaluation, run_evaluation
+from llknn_pipeline.commands.evaluating import run_evaluation
+from llknn_pipeline.commands.planning import Evaluation
 from llknn_pipeline.job_file import read_job
 from llknn_pipeline.protocol import Protocol
 from llknn_pipeline.readers import second_files

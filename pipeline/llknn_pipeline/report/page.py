@@ -84,6 +84,7 @@ def _labelled(result: dict[str, Any]) -> dict[str, Any]:
         grid[confusion[:, 0], confusion[:, 1]] = confusion[:, 2]
     return {
         "classes": classes,
+        "has_paper": bool(result["paper"].keys() - {"measure"}),
         "classifiers": classifiers(result),
         "own_seconds": sum(result["seconds"].get(stage, 0) for stage in ("tune", "fit", "solve")),
         # Long names do not fit over a column of the confusion matrix.

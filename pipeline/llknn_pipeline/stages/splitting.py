@@ -43,7 +43,8 @@ def _divide(
                 f"train_per_class is {count}, but class {data.classes[sizes.argmin()]} has only "
                 f"{sizes.min()} rows"
             )
-        words = f"{count} training rows a class, drawn {protocol.repeats} time(s)"
+        words = f"{count} random training rows a class"
+        words += f", drawn {protocol.repeats} times" if protocol.repeats > 1 else ""
         return list(splitter.split(None, labels)), words
     if protocol.group_folds:
         if not data.has_groups:
