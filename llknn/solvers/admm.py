@@ -44,7 +44,7 @@ class Admm:
                 "use solver auto"
             )
         rows = dictionary.rows
-        inner = rows.T @ rows if self._thin else dictionary.gram_block(slice(None), slice(None))
+        inner = rows.T @ rows if self._thin else dictionary.gram.copy()
         inner[np.diag_indices_from(inner)] += self._shift
         factor = scipy.linalg.cholesky(inner, lower=True, overwrite_a=True, check_finite=False)
         # The matrix is `shift` times the inverse; by Woodbury, that is I - FF' for thin rows.

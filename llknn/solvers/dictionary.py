@@ -1,6 +1,7 @@
 """The training rows, as the solvers see them: through similarities and Gram products."""
 
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse
 # A stored Gram matrix takes at most this much: 16,384 rows in float32.
 GRAM_BYTES = 1 << 30
 _TILE = 1024
+_SHARP = 4.1
 
 Codes: TypeAlias = np.ndarray | scipy.sparse.csr_matrix
 
@@ -27,9 +29,12 @@ class Dictionary:
         self.gamma = gamma
         self.dtype = self.rows.dtype
         self.size, self.width = self.rows.shape
-        self.squared_norms = squared_norms(self.rows)
-        self.longest_row = float(np.sqrt(self.squared_norms.max()))
-        self.diagonal = self.self_similarity(self.squared_norms)
+        self.longest_row = float(np.sqrt(squared_norms(self.rows).max()))
+        # A sharp kernel magnifies the rounding of inner products, so they are taken in float64.
+        is_sharp = (gamma or 0) * self.longest_row**2 > _SHARP
+        self.product_rows = np.ascontiguousarray(rows, np.float64) if is_sharp else self.rows
+        self.squared_norms = squared_norms(self.product_rows)
+        self.diagonal = self.self_similarity(self.squared_norms).astype(self.dtype, copy=False)
         self.can_store_gram = self.size**2 * self.dtype.itemsize <= GRAM_BYTES
         self.has_kernel_gram = gamma is not None and self.can_store_gram
 
@@ -55,12 +60,18 @@ class Dictionary:
         return products
 
     def gram_block(self, left: np.ndarray | slice, right: np.ndarray | slice) -> np.ndarray:
-        products = self.rows[left] @ self.rows[right].T
-        return self.to_similarities(products, self.squared_norms[left], self.squared_norms[right])
+        products = self.product_rows[left] @ self.product_rows[right].T
+        self.to_similarities(products, self.squared_norms[left], self.squared_norms[right])
+        return products.astype(self.dtype, copy=False)
 
     @cached_property
     def gram(self) -> np.ndarray:
-        return self.gram_block(slice(None), slice(None))
+        gram = np.empty((self.size, self.size), self.dtype)
+        tiles = [slice(start, start + _TILE // 2) for start in range(0, self.size, _TILE // 2)]
+        for left, right in combinations_with_replacement(tiles, 2):
+            gram[left, right] = block = self.gram_block(left, right)
+            gram[right, left] = block.T
+        return gram
 
     def gram_times(self, codes: Codes, out: np.ndarray | None = None) -> np.ndarray:
         """`codes @ K`, dense, (samples, m)."""

@@ -61,9 +61,9 @@ def pose(
     dictionary: Dictionary, objective: Objective, samples: np.ndarray, forbidden: np.ndarray
 ) -> Problem:
     """The problem of `samples` (samples, n), in the dictionary's precision."""
-    samples = samples.astype(dictionary.dtype, copy=False)
+    samples = samples.astype(dictionary.product_rows.dtype, copy=False)
     norms = squared_norms(samples)
-    linear = samples @ dictionary.rows.T
+    linear = samples @ dictionary.product_rows.T
     nearest = np.empty(len(samples), np.int64)
     prior_length = np.empty(len(samples))
     step = max(1, _CACHED_ELEMENTS // dictionary.size)
@@ -77,6 +77,7 @@ def pose(
     target_length = objective.beta * prior_length
     constant = dictionary.self_similarity(norms) + objective.alpha * target_length**2
     noise = _noise(dictionary, objective, np.sqrt(norms, dtype=np.float64), target_length)
+    linear = linear.astype(dictionary.dtype, copy=False)
     return Problem(dictionary, objective, linear, constant, noise, forbidden, nearest)
 
 
@@ -110,7 +111,8 @@ def _noise(
 ) -> np.ndarray:
     """The size of the rounding errors in `linear - Kv`."""
     epsilon, longest = 2 * float(np.finfo(dictionary.dtype).eps), dictionary.longest_row
-    exponent_error = epsilon * longest * (lengths + longest)
+    product_epsilon = 2 * float(np.finfo(dictionary.product_rows.dtype).eps)
+    exponent_error = product_epsilon * longest * (lengths + longest)
     noise = np.empty((len(lengths), 3))
     if dictionary.gamma is None:
         noise[:, 0], noise[:, 1] = epsilon * longest * lengths, epsilon * longest**2

@@ -62,6 +62,16 @@ def test_each_solver_finishes_without_the_float64_fallback(solver, shape):
     assert "in_float64" not in vars(engine.dictionary)
 
 
+def test_a_sharp_kernel_needs_no_float64_fallback():
+    training, samples = (unit(rows + 1) for rows in problem(600, 12))
+    engine = engine_for(training, lam=0.005, gamma=40.0)
+    assert (
+        relative_gaps(training, samples, engine.solve(samples).codes, lam=0.005, gamma=40).max()
+        <= 1e-6
+    )
+    assert "in_float64" not in vars(engine.dictionary)
+
+
 @every_solver
 def test_alpha_zero_is_the_lasso_with_its_own_gap(solver):
     training, samples = problem()
