@@ -112,8 +112,9 @@ def million(data, scratch):
     samples = reducer.transform(np.sqrt(work.test[:512]))
     np.save(scratch / "test.npy", samples)
     with threadpool_limits(1):
-        product = best_of(2, np.matmul, samples[:128], training.T) / 128
-    del training
+        out = np.ones((128, len(training)), np.float32)  # Page faults are not the product's cost.
+        product = best_of(2, np.matmul, samples[:128], training.T, out=out) / 128
+    del training, out
     settings = {"power": 1, "scale": "none", "reduce": "none", "lam": 0.05, "calibration_rows": 256}
     fitted = command(
         "fit", scratch / "train.npz", "--out", scratch / "model", *as_options(settings).split()

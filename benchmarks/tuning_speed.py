@@ -17,7 +17,7 @@ from llknn.tuning.candidates import TOP_KS, structures
 from measure import hardware, timed
 from workloads import workload
 
-_SAMPLED = 4
+_SAMPLED = 2
 
 work = workload("objects", Path(sys.argv[1]))
 seconds, tuned = timed(LLKNNClassifierCV(n_jobs=-1).fit, work.training, work.labels)

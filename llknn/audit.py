@@ -8,10 +8,14 @@ import numpy as np
 
 from llknn.model import Model
 from llknn.parallel import Map, batches
-from llknn.rules import leading_classes
+from llknn.rules import Scores, leading_classes
 from llknn.solvers.engine import batch_rows
 
 _EVIDENCE = 3
+_VOTERS = 128
+_FIRM_RATIO = 3
+# This share of the vote stands for doubt, so that a row with few trusted voters is not sure.
+_DOUBT = 0.05
 _BATCHES_A_TASK = 2
 
 
@@ -22,9 +26,7 @@ class Audit:
     id: np.ndarray
     label: np.ndarray  # As given.
     suggested: np.ndarray  # The other class that the row's code supports most, or its own if none.
-    suspicion: (
-        np.ndarray
-    )  # The suggested class's vote less the given one's. Above 0, they disagree.
+    suspicion: np.ndarray  # From -1 to 1. Above 0, the suggested class outvotes the given one.
     evidence: list[list]  # Ids of the suggested class's rows with the largest coefficients.
     gap: np.ndarray
     conflicts: list[list]  # Ids of each set of identical rows whose labels differ.
@@ -36,15 +38,22 @@ def audit(
     """Audit `model`. `load` gives that model wherever `spread` runs a task."""
     rows = np.arange(len(model.rows))
     blocks = batches(rows, _BATCHES_A_TASK * batch_rows(len(rows)))
-    parts = list(spread(partial(_audit_block, load), [(b[0], b[-1] + 1) for b in blocks]))
-    suggested, suspicion, evidence, gap = map(np.concatenate, zip(*parts, strict=True))
+    parts = list(spread(partial(_find_voters, load), [(b[0], b[-1] + 1) for b in blocks]))
+    voters, shares, gap = map(np.concatenate, zip(*parts, strict=True))
+    # Wrong labels also cast wrong votes. So count twice, muting voters that the first count
+    # firmly contradicts.
+    own, _, rival = _vote(voters, shares, model.labels)
+    trust = np.minimum(1, _FIRM_RATIO * own / np.maximum(rival, 1e-9))
+    own, suggested, rival = _vote(voters, shares * trust[voters], model.labels)
+    suspicion = (rival - own) / (rival + own + _DOUBT)
+    evidence = np.where(model.labels[voters] == suggested[:, None], voters, -1)
     order = np.argsort(-suspicion, kind="stable")
     return Audit(
         ids[order],
         classes[model.labels[order]],
         classes[suggested[order]],
         suspicion[order],
-        [ids[found[found >= 0]].tolist() for found in evidence[order]],
+        [ids[found[found >= 0][:_EVIDENCE]].tolist() for found in evidence[order]],
         gap[order],
         [ids[rows].tolist() for rows in conflicting_duplicates(model.digests, model.labels)],
     )
@@ -59,17 +68,27 @@ def conflicting_duplicates(digests: np.ndarray, labels: np.ndarray) -> list[np.n
     return sorted(found, key=lambda rows: rows[0])
 
 
-def _audit_block(load: Callable[[], Model], bounds: tuple[int, int]) -> tuple[np.ndarray, ...]:
-    model, rows = load(), np.arange(*bounds)
-    head, own = model.heads[0], model.labels[rows]
-    solved = model.solve(head.settings, head.plan, model.rows[rows], forbidden=rows)
-    votes, local = solved.scores("vote", head.settings.top_k), np.arange(len(rows))
-    leaders, values = leading_classes(votes, 2)
-    place = (leaders[:, 0] == own).astype(int)
-    suggested = np.where(leaders[local, place] >= 0, leaders[local, place], own)
-    suspicion = values[local, place] - np.asarray(votes[local, own]).ravel()
+def _vote(
+    voters: np.ndarray, weights: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's vote for its own label, its best other class (or its own), and that one's vote."""
+    rows = np.arange(len(labels))
+    cells = (rows.repeat(voters.shape[1]), labels[voters].ravel())
+    leaders, values = leading_classes(Scores((weights.ravel(), cells)), 2)
+    place = (leaders[:, 0] == labels).astype(int)
+    rival = np.where(leaders[rows, place] >= 0, leaders[rows, place], labels)
+    own = np.sum(weights, axis=1, where=labels[voters] == labels[:, None])
+    return own, rival, values[rows, place]
 
-    ranked, evidence = solved.ranked, np.full((len(rows), _EVIDENCE), -1)
-    backs = (ranked.label == suggested[ranked.sample]) & (ranked.value > 0) & ranked.kept(_EVIDENCE)
-    evidence[ranked.sample[backs], ranked.rank[backs]] = ranked.row[backs]
-    return suggested, suspicion, evidence, solved.encoding.gap
+
+def _find_voters(load: Callable[[], Model], bounds: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """For some rows: the rows with the largest positive coefficients, their shares, and the gap."""
+    model, rows = load(), np.arange(*bounds)
+    head = model.heads[0]
+    solved = model.solve(head.settings, head.plan, model.rows[rows], forbidden=rows)
+    voters, weights = leading_classes(solved.encoding.codes, _VOTERS)
+    voters[solved.is_void, 0] = solved.encoding.nearest[solved.is_void]
+    weights[solved.is_void, 0] = 1
+    weights = np.sqrt(weights)  # So that no single neighbour, which may be wrong too, decides.
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    return voters.astype(np.int32), shares.astype(np.float32), solved.encoding.gap

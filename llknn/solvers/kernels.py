@@ -127,9 +127,10 @@ def _padded(count: int) -> int:
 
 
 @helper
-def _aligned(count: int, like: np.ndarray) -> np.ndarray:
-    """An empty array that starts on a cache line."""
-    spare = np.empty(count + 16, like.dtype)
+def _aligned(count: int, spare: np.ndarray) -> np.ndarray:
+    """An empty array that starts on a cache line, within `spare` if that is long enough."""
+    if len(spare) < count + 16:
+        spare = np.empty(count + 16, spare.dtype)
     start = (-np.int64(spare.ctypes.data) % 64) // spare.itemsize
     return spare[start : start + count]
 
@@ -227,7 +228,7 @@ def _descend(
     """
     real, size, is_gram = code.dtype.type, len(code), len(gram) > 0
     # `moved` is the change since the start in Kv, or in Bv without a Gram matrix.
-    moved, last_moved = _aligned(width, code), np.zeros(width, code.dtype)
+    moved, last_moved = _aligned(width, code[:0]), np.zeros(width, code.dtype)
     last_code, step = np.empty(size, code.dtype), np.empty(size, code.dtype)
     order = np.empty(size, np.uint32)
     for j in range(width):
@@ -278,7 +279,7 @@ def _descend(
 
 @kernel(
     "real[,] boolean int64[] real[] real[] real[]! real[]! int64 "
-    "float64 float64[] float64 float64 float64 float64 int64"
+    "float64 float64[] float64 float64 float64 float64 int64 real[]!"
 )
 def solve_restricted(
     matrix: np.ndarray,
@@ -296,6 +297,7 @@ def solve_restricted(
     tol: float,
     enough: float,
     max_sweeps: int,
+    scratch: np.ndarray,
 ) -> tuple[float, int, float]:
     """Solve one sample's problem on `rows` of `matrix`, updating `code` and `slope` in place.
 
@@ -342,7 +344,7 @@ def solve_restricted(
             for i in range(size):
                 is_member[i] = 0
             shape = (room, room) if is_gram else (support + joining, _padded(width))
-            block = _aligned(shape[0] * shape[1], code).reshape(shape)
+            block = _aligned(shape[0] * shape[1], scratch).reshape(shape)
         for i in range(size):
             if (code[i] != 0) | (excess[i] > cut) and not is_member[i]:
                 members[n], filled[n], is_member[i] = i, 0, 1

@@ -16,6 +16,7 @@ from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.problem import Problem, Solution
 
 _MAX_PASSES = 100
+_SCRATCH = 1 << 21
 # A longer shortlist saves passes, which cost more the more rows there are.
 _SHORTLIST = 448
 _ROWS_A_LISTED = 100
@@ -29,6 +30,7 @@ class _Progress:
 
     support: np.ndarray
     values: np.ndarray
+    scratch: np.ndarray  # Shared by the batch.
     gap: float = np.nan  # Known once it covers all rows.
     sweeps: int = 0
 
@@ -45,8 +47,10 @@ class WorkingSet:
     ) -> tuple[Solution, float]:
         """Also the mean number of full passes that a sample took."""
         indices = start.indices.astype(np.int64)
+        # Dask's workers hand freed memory straight back, so each sample would fault it in anew.
+        scratch = np.empty(_SCRATCH, problem.dictionary.dtype)
         samples = [
-            _Progress(indices[first:last], start.data[first:last])
+            _Progress(indices[first:last], start.data[first:last], scratch)
             for first, last in zip(start.indptr[:-1], start.indptr[1:], strict=True)
         ]
         n_passes = 0
@@ -152,6 +156,7 @@ def _advance(
         objective.tol,
         enough,
         objective.max_iter - sample.sweeps,
+        sample.scratch,
     )
     used = (code != 0).nonzero()[0]
     sample.support, sample.values = rows[used], code[used]

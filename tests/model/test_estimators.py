@@ -148,7 +148,7 @@ def test_the_audit_finds_flipped_labels_and_conflicting_twins():
     flipped = np.arange(702) % 20 == 3
     found = LLKNNClassifier().fit(rows, np.where(flipped, (labels + 3) % 10, labels)).audit()
     assert average_precision_score(flipped[found.id], found.suspicion) > 0.9
-    assert (found.suggested[:20] == labels[found.id[:20]]).mean() > 0.9
+    assert (found.suggested == labels[found.id])[flipped[found.id]].mean() > 0.9
     assert (labels[found.evidence[0]] == found.suggested[0]).all()
     assert found.conflicts == [[20, 700]]
 
