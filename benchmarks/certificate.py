@@ -3,15 +3,15 @@
 import numpy as np
 
 
-def priors(training, samples, sigma):
+def priors(training, samples, sigma, xp=np):
     exponent = (samples @ training.T - (training**2).sum(axis=1) / 2) / sigma**2
-    prior = np.exp(exponent - exponent.max(axis=1, keepdims=True))
-    return prior / np.linalg.norm(prior, axis=1, keepdims=True)
+    prior = xp.exp(exponent - exponent.max(axis=1, keepdims=True))
+    return prior / xp.linalg.norm(prior, axis=1, keepdims=True)
 
 
-def relative_gaps(training, samples, codes, lam, alpha, beta, sigma):
-    training, samples, codes = (np.asarray(a, np.float64) for a in (training, samples, codes))
-    target = beta * priors(training, samples, sigma)
+def relative_gaps(training, samples, codes, lam, alpha, beta, sigma, xp=np):
+    training, samples, codes = (xp.asarray(a).astype(float) for a in (training, samples, codes))
+    target = beta * priors(training, samples, sigma, xp)
     residual = samples - codes @ training
     slope = residual @ training.T + alpha * target
     dual = (slope - slope.clip(-lam / 2, lam / 2)) / alpha

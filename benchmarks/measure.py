@@ -29,7 +29,7 @@ def command(*arguments, env=None):
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    llknn = [Path(sys.executable).with_name("llknn"), *map(str, arguments)]
+    llknn = [sys.executable, "-m", "llknn_pipeline", *map(str, arguments)]
     output = subprocess.check_output(
         [sys.executable, "-S", "-c", watcher, *llknn], env=env, text=True
     )

@@ -9,14 +9,13 @@ import numpy as np
 from llknn.model import Model
 from llknn.parallel import Map, batches
 from llknn.rules import Scores, leading_classes
-from llknn.solvers.engine import batch_rows
 
 _EVIDENCE = 3
 _VOTERS = 128
 _FIRM_RATIO = 3
 # This share of the vote stands for doubt, so that a row with few trusted voters is not sure.
 _DOUBT = 0.05
-_BATCHES_A_TASK = 2
+_TASK_ROWS = {"cpu": 512, "cuda": 4096}
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,17 @@ class Audit:
 
 
 def audit(
-    model: Model, classes: np.ndarray, ids: np.ndarray, load: Callable[[], Model], spread: Map
+    model: Model,
+    classes: np.ndarray,
+    ids: np.ndarray,
+    load: Callable[[], Model],
+    spread: Map,
+    device: str,
 ) -> Audit:
     """Audit `model`. `load` gives that model wherever `spread` runs a task."""
     rows = np.arange(len(model.rows))
-    blocks = batches(rows, _BATCHES_A_TASK * batch_rows(len(rows)))
-    parts = list(spread(partial(_find_voters, load), [(b[0], b[-1] + 1) for b in blocks]))
+    blocks = batches(rows, _TASK_ROWS[device])
+    parts = list(spread(partial(_find_voters, load, device), [(b[0], b[-1] + 1) for b in blocks]))
     voters, shares, gap = map(np.concatenate, zip(*parts, strict=True))
     # Wrong labels also cast wrong votes. So count twice, muting voters that the first count
     # firmly contradicts.
@@ -81,9 +85,11 @@ def _vote(
     return own, rival, values[rows, place]
 
 
-def _find_voters(load: Callable[[], Model], bounds: tuple[int, int]) -> tuple[np.ndarray, ...]:
+def _find_voters(
+    load: Callable[[], Model], device: str, bounds: tuple[int, int]
+) -> tuple[np.ndarray, ...]:
     """For some rows: the rows with the largest positive coefficients, their shares, and the gap."""
-    model, rows = load(), np.arange(*bounds)
+    model, rows = load().on(device), np.arange(*bounds)
     head = model.heads[0]
     solved = model.solve(head.settings, head.plan, model.rows[rows], forbidden=rows)
     voters, weights = leading_classes(solved.encoding.codes, _VOTERS)

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from llknn.defaults import resolve_coding
+from llknn.devices import open_device
 from llknn.parallel import batches, thread_map
 from llknn.settings import CodingSettings
-from llknn.solvers.engine import Encoding, Engine, batch_rows, make_dictionary, objective_of
+from llknn.solvers.engine import Encoding, Engine, make_dictionary, objective_of
 from llknn.solvers.plan import choose_plan
 from llknn.validation import as_rows
 
 
-def encode(training: Any, samples: Any, *, n_jobs: int | None = None, **settings: Any) -> Encoding:
+def encode(
+    training: Any, samples: Any, *, n_jobs: int | None = None, device: str = "cpu", **settings: Any
+) -> Encoding:
     """Code each row of `samples` (t, n) over the rows of `training` (m, n).
 
     `settings` are those of `LLKNNCoder`. The result has `codes`, a (t, m) CSR matrix, and each
@@ -22,17 +25,18 @@ def encode(training: Any, samples: Any, *, n_jobs: int | None = None, **settings
     checked = CodingSettings.of(settings, "encode")
     rows = as_rows(training, "training")
     samples = as_rows(samples, "samples", rows.shape[1])
-    return encode_with(make_engine(rows, checked), samples, n_jobs)
+    return encode_with(make_engine(rows, checked, device), samples, n_jobs)
 
 
-def make_engine(rows: np.ndarray, settings: CodingSettings) -> Engine:
+def make_engine(rows: np.ndarray, settings: CodingSettings, device: str = "cpu") -> Engine:
     settings = resolve_coding(settings)
-    dictionary, objective = make_dictionary(rows, settings), objective_of(settings)
+    dictionary = make_dictionary(rows, settings, open_device(device))
+    objective = objective_of(settings)
     return Engine(dictionary, objective, choose_plan(dictionary, objective, settings.solver))
 
 
 def encode_with(engine: Engine, samples: np.ndarray, n_jobs: int | None) -> Encoding:
-    parts = batches(samples, batch_rows(engine.dictionary.size))
+    parts = batches(samples, engine.batch_rows)
     encoding = Encoding.stack(thread_map(n_jobs, engine.solve, parts))
     warn_if_unconverged(encoding.gap, engine.objective.tol)
     return encoding

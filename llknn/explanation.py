@@ -9,7 +9,6 @@ import numpy as np
 from llknn.model import Head, Model
 from llknn.parallel import batches
 from llknn.rules import leading_classes, winners
-from llknn.solvers.engine import batch_rows
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def explain(
     rule = head.settings.rule
     settings = head.settings.for_rule(rule)
     explanations = []
-    for batch in batches(np.arange(len(samples)), batch_rows(len(model.rows))):
+    for batch in batches(np.arange(len(samples)), model.batch_rows):
         barred = None if forbidden is None else forbidden[batch]
         solved = model.solve(settings, head.plan, samples[batch], forbidden=barred)
         ranked, terms = solved.ranked, solved.terms(rule, settings.top_k)

@@ -21,10 +21,10 @@ _ROWS_A_PART = 256
 _ERROR_RATE_PRECISION = 0.01
 
 
-def fit_model(training: TrainingSet, variants: Sequence[Settings]) -> Model:
+def fit_model(training: TrainingSet, variants: Sequence[Settings], device: str) -> Model:
     """A model with one head for each of `variants`, which share their preprocessing."""
     require_classes(training.labels)
-    model = _fit_uncalibrated(training, resolve(variants, training))
+    model = _fit_uncalibrated(training, resolve(variants, training), device)
     model.digests = np.concatenate([row_digests(block) for block in training.blocks()])
     if count := max(settings.calibration_rows for settings in variants):
         _calibrate(model, training, count)
@@ -46,6 +46,7 @@ def extend_model(
     added = [(model.preprocessor.transform(block), row_digests(block)) for block in blocks]
     rows, digests = map(np.concatenate, zip((model.rows, model.digests), *added, strict=True))
     extended = Model(model.preprocessor, rows, labels, n_classes, digests=digests)
+    extended = extended.on(model.device.name)
     extended.heads = [
         replace(head, plan=extended.engine(head.settings).plan) for head in model.heads
     ]
@@ -63,9 +64,9 @@ def leaving_out_is_honest(settings: Settings, n_rows: int, n_kept_columns: int) 
     return n_rows >= n_kept_columns * (20 if float(settings.whiten) > 0.25 else 4)
 
 
-def _fit_uncalibrated(training: TrainingSet, variants: Sequence[Settings]) -> Model:
+def _fit_uncalibrated(training: TrainingSet, variants: Sequence[Settings], device: str) -> Model:
     preprocessor, rows = fit_preprocessor(training, variants[0])
-    model = Model(preprocessor, rows, training.labels, training.n_classes)
+    model = Model(preprocessor, rows, training.labels, training.n_classes).on(device)
     model.heads = [Head(settings, model.engine(settings).plan) for settings in variants]
     return model
 
@@ -99,7 +100,7 @@ def _decide_held_out(
         return
     for kept, fold in stratified_folds(training.labels, _FOLDS, seed):
         held_out = np.sort(random.permutation(fold)[:count])
-        rest = _fit_uncalibrated(training.subset(kept), variants)
+        rest = _fit_uncalibrated(training.subset(kept), variants, model.device.name)
         yield held_out, rest.decide(rest.preprocessor.transform(training.subset(held_out).load()))
         count -= len(held_out)
         # Too few rows are left to be worth another fit.

@@ -9,18 +9,13 @@ import numpy as np
 import scipy.sparse
 
 from llknn.calibration import Calibration
+from llknn.devices import open_device
+from llknn.devices.cpu import CPU, Device
 from llknn.preprocessing.preprocessor import Preprocessor
 from llknn.rules import RankedCodes, Scores, mean_terms, rank_codes, with_fallback
 from llknn.settings import RULES, Settings
 from llknn.solvers.dictionary import Dictionary
-from llknn.solvers.engine import (
-    Encoding,
-    Engine,
-    batch_rows,
-    dictionary_form,
-    make_dictionary,
-    objective_of,
-)
+from llknn.solvers.engine import Encoding, Engine, dictionary_form, make_dictionary, objective_of
 from llknn.solvers.plan import Plan, choose_plan
 
 
@@ -100,25 +95,36 @@ class Model:
         self.preprocessor, self.rows, self.labels = preprocessor, rows, labels
         self.n_classes, self.class_sizes = n_classes, np.bincount(labels, minlength=n_classes)
         self.heads = list(heads)
+        self.device: Device = CPU
         self._dictionaries: dict[tuple, Dictionary] = {}
         self._engines: dict[tuple, Engine] = {}
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[type, tuple]:
-        """Gram matrices and inverses are left out, and made again on first use."""
+        """The device is left out, as are Gram matrices and inverses, which first use makes."""
         parts = self.preprocessor, self.rows, self.labels, self.n_classes, self.heads, self.digests
         return Model, parts
 
+    def on(self, device: str) -> "Model":
+        """This model, solving on `device`. The two share whatever either sets up."""
+        twin = object.__new__(Model)
+        vars(twin).update(vars(self), device=open_device(device))
+        return twin
+
+    @property
+    def batch_rows(self) -> int:
+        return self.device.batch_rows(len(self.rows))
+
     def dictionary(self, settings: Settings) -> Dictionary:
-        form = dictionary_form(self.rows, settings)
+        form = self.device.name, dictionary_form(self.rows, settings)
         with self._lock:
             if form not in self._dictionaries:
-                self._dictionaries[form] = make_dictionary(self.rows, settings)
+                self._dictionaries[form] = make_dictionary(self.rows, settings, self.device)
             return self._dictionaries[form]
 
     def engine(self, settings: Settings, plan: Plan | None = None) -> Engine:
         """The solver for these settings, set up once; planned now if no `plan` is given."""
-        key = settings.key("coding")
+        key = self.device.name, settings.key("coding")
         with self._lock:
             if key not in self._engines:
                 dictionary, objective = self.dictionary(settings), objective_of(settings)
@@ -161,7 +167,7 @@ class Model:
         keep_codes: bool = False,
     ) -> list[Decision]:
         """Steps 5 to 8 on preprocessed `samples`, for each head."""
-        step = batch_rows(len(self.rows))
+        step = self.batch_rows
         batches = [
             self._decide_batch(
                 samples[start : start + step],

@@ -11,8 +11,9 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse
 
-from llknn.compiled import helper, kernel
-from llknn.solvers.dictionary import Dictionary
+from llknn.devices.compiled import vectorized
+from llknn.devices.lanes import lane, lanes, real, team, team_stop, total
+from llknn.solvers.dictionary import Dictionary, rbf
 
 Scores: TypeAlias = scipy.sparse.csr_matrix  # (samples, classes)
 
@@ -68,66 +69,67 @@ def mean_terms(
 
     The terms are right for any cut-off up to `top_k`, and 0 beyond it.
     """
+    device, xp, dtype = dictionary.device, dictionary.device.xp, dictionary.dtype
+    kept = np.flatnonzero(ranked.kept(top_k))
+    bounds = np.searchsorted(ranked.sample[kept], np.arange(len(samples) + 1))
+    entries = ranked.label[kept].astype(np.int64), ranked.row[kept], ranked.value[kept]
     terms = np.zeros(len(ranked.value))
-    _residual_drops(
-        dictionary.rows,
-        np.ascontiguousarray(samples, dictionary.dtype),
-        dictionary.gamma or 0.0,
-        dictionary.gram if dictionary.has_kernel_gram else np.empty((0, 0), dictionary.dtype),
-        np.append(ranked.starts, len(terms)),
-        ranked.sample,
-        ranked.row,
-        ranked.value * ranked.kept(top_k),
-        terms,
-    )
+    with device.turn():
+        drops = xp.empty(len(kept))
+        _residual_drops(
+            device.put(np.ascontiguousarray(samples, dtype)),
+            dictionary.rows,
+            dictionary.gamma or 0.0,
+            dictionary.gram if dictionary.has_kernel_gram else xp.empty((0, 0), dtype),
+            *map(device.put, (bounds, *entries)),
+            xp.empty(samples.shape, dtype),
+            drops,
+        )
+        terms[kept] = device.fetch(drops)
     return terms
 
 
-@helper
-def _rbf(left: np.ndarray, right: np.ndarray, gamma: float) -> float:
-    distance = left.dtype.type(0)
-    for i in range(len(left)):
-        distance += (left[i] - right[i]) ** 2
-    return np.exp(-gamma * distance / 2)
-
-
-@kernel("real[,] real[,] float64 real[,] int64[] int64[] int64[] float64[] float64[]!")
+@vectorized(
+    "real[,] real[,] float64 real[,] int64[] int64[] int64[] float64[] real[,]! float64[]!",
+    team_lanes=64,
+)
 def _residual_drops(
-    rows: np.ndarray,
     samples: np.ndarray,
+    rows: np.ndarray,
     gamma: float,
     gram: np.ndarray,
     bounds: np.ndarray,
-    sample_of: np.ndarray,
+    label_of: np.ndarray,
     row_of: np.ndarray,
     values: np.ndarray,
-    terms: np.ndarray,
+    residuals: np.ndarray,
+    drops: np.ndarray,
 ) -> None:
-    real = rows.dtype.type
-    residual = np.empty(rows.shape[1], rows.dtype)
-    for run in range(len(bounds) - 1):
-        x = source = samples[sample_of[bounds[run]]]
-        for entry in range(bounds[run], bounds[run + 1]):
+    for s in range(team(), team_stop(samples)):
+        x, residual, first = samples[s], residuals[s], bounds[s]
+        for entry in range(bounds[s], bounds[s + 1]):
+            if label_of[entry] != label_of[first]:
+                first = entry
             v, b = values[entry], rows[row_of[entry]]
-            if v == 0:
-                break
-            if gamma:
-                overlap = _rbf(x, b, gamma)
-                for above in range(bounds[run], entry):
-                    if len(gram):
-                        overlap -= values[above] * gram[row_of[entry], row_of[above]]
-                    else:
-                        overlap -= values[above] * _rbf(rows[row_of[above]], b, gamma)
-                terms[entry] = v * (2 * overlap - v)
-                continue
-            weight, drop = real(v), real(0)
-            for i in range(len(b)):
-                drop += b[i] * (source[i] + source[i] - weight * b[i])
-            terms[entry] = v * drop
-            if entry + 1 < bounds[run + 1]:
-                for i in range(len(b)):
-                    residual[i] = source[i] - weight * b[i]
-                source = residual
+            if gamma > 0:
+                overlap, shared = np.float64(rbf(x, b, gamma)), 0.0
+                if len(gram) > 0:
+                    for above in range(first + lane(), entry, lanes()):
+                        shared += values[above] * gram[row_of[entry], row_of[above]]
+                    overlap -= total(shared)
+                else:
+                    for above in range(first, entry):
+                        overlap -= values[above] * rbf(rows[row_of[above]], b, gamma)
+                drops[entry] = v * (2 * overlap - v)
+            else:
+                weight, drop = real(v), real(0)
+                if entry == first:
+                    for i in range(lane(), len(b), lanes()):
+                        residual[i] = x[i]
+                for i in range(lane(), len(b), lanes()):
+                    drop += b[i] * (residual[i] + residual[i] - weight * b[i])
+                    residual[i] -= weight * b[i]
+                drops[entry] = v * total(drop)
 
 
 def with_fallback(scores: Scores, is_void: np.ndarray, nearest_label: np.ndarray) -> Scores:

@@ -25,8 +25,9 @@ class Runner(ABC):
     def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
         """Raise `ClusterError`, naming the worker, if one is unfit for the coming runs.
 
-        `probe` raises where the storage cannot be seen. A process holds `shared_bytes` once,
-        and `task_bytes` for each of its threads. Workers that join later meet the same check.
+        `probe` raises where the storage cannot be seen, and returns any other fault as the rest
+        of a sentence about the worker. A process holds `shared_bytes` once, and `task_bytes`
+        for each of its threads. Workers that join later meet the same check.
         """
 
     @abstractmethod

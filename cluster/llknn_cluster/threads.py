@@ -9,6 +9,7 @@ import dask.threaded
 from dask.task_spec import Task, TaskRef
 
 from llknn_cluster.blas import call_with_one_blas_thread
+from llknn_cluster.errors import ClusterError
 from llknn_cluster.graph import Graph, needed_steps
 from llknn_cluster.memory import workers_that_fit
 from llknn_cluster.runner import Runner
@@ -26,7 +27,8 @@ class ThreadRunner(Runner):
         return f"{self._threads} thread(s)"
 
     def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
-        probe()
+        if isinstance(fault := probe(), str):
+            raise ClusterError(f"this process {fault}")
         self._threads = workers_that_fit(
             self._chosen, once_bytes=shared_bytes, each_bytes=task_bytes
         )

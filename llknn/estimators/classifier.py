@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
 from llknn.audit import Audit, audit
+from llknn.devices import open_device
 from llknn.encoding import warn_if_unconverged
 from llknn.estimators.checking import CheckingEstimator
 from llknn.explanation import Explanation, explain
@@ -19,7 +20,6 @@ from llknn.model import Decision, Model
 from llknn.parallel import batches, thread_map
 from llknn.rules import Scores, winners
 from llknn.settings import Allowed, Settings
-from llknn.solvers.engine import batch_rows
 from llknn.training_set import TrainingSet
 
 
@@ -27,12 +27,14 @@ from llknn.training_set import TrainingSet
 class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
     """The Locally Linear KNN classifier: preprocess, code over all training rows, then decide.
 
-    The parameters are the settings of docs/settings.md, and `n_jobs` threads. Ties go to the
-    first of `classes_`. After `fit`, `settings_` holds every setting with `auto` resolved,
-    `solver_` names the solver in use, and `n_iter_` is the most iterations allowed.
+    The parameters are the settings of docs/settings.md, `n_jobs` threads, and the `device`,
+    "cpu" or "cuda". Ties go to the first of `classes_`. After `fit`, `settings_` holds every
+    setting with `auto` resolved, `solver_` names the solver in use, and `n_iter_` is the most
+    iterations allowed.
     """
 
     n_jobs: int | None = None
+    device: str = "cpu"
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on `X` (m, n) and its labels `y` (m,)."""
@@ -45,7 +47,7 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
         rows, y = self._labelled_rows(X, y, reset=False)
         known = unique_labels(self.classes_, y)
         labels = np.searchsorted(known, np.concatenate([self.classes_[self._model.labels], y]))
-        self._model: Model = extend_model(self._model, [rows], labels, len(known))
+        self._model: Model = extend_model(self._model.on(self.device), [rows], labels, len(known))
         self.classes_: np.ndarray = known
         self.solver_ = self._model.heads[0].plan.solver
         return self
@@ -68,7 +70,7 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
     def explain(self, X: Any, top: int = 3) -> list[Explanation]:
         """For each row of `X`, its `top` classes and the training rows behind their scores."""
         rows, top = self._new_rows(X), Allowed(int, 1).check("top", top)
-        model = self._model
+        model = self._model.on(self.device)
         samples = model.preprocessor.transform(rows)
         ids = range(len(model.rows))
         return explain(model, model.heads[0], samples, self.classes_.tolist(), ids, top)
@@ -76,13 +78,17 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
     def audit(self) -> Audit:
         """The training rows, ranked by how strongly the others contradict their labels."""
         check_is_fitted(self)
+        open_device(self.device)
         model, spread = self._model, partial(thread_map, self.n_jobs)
-        return audit(model, self.classes_, np.arange(len(model.rows)), lambda: model, spread)
+        return audit(
+            model, self.classes_, np.arange(len(model.rows)), lambda: model, spread, self.device
+        )
 
     def _fit(self, rows: np.ndarray, y: np.ndarray, classes: Any = None) -> Self:
+        open_device(self.device)  # Before the long steps.
         known = np.unique(y) if classes is None else unique_labels(y, classes)
         training = TrainingSet.of_array(rows, np.searchsorted(known, y), len(known))
-        self._model = fit_model(training, [self._choose_settings(training)])
+        self._model = fit_model(training, [self._choose_settings(training)], self.device)
         self._model.prepare()
         head = self._model.heads[0]
         self.classes_, self.settings_ = known, head.settings.as_dict()
@@ -94,12 +100,12 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
 
     def _scores(self, X: Any) -> Scores:
         rows = self._new_rows(X)
-        model, rule = self._model, self.settings_["rule"]
+        model, rule = self._model.on(self.device), self.settings_["rule"]
 
         def decide(batch: np.ndarray) -> Decision:
             return model.decide(model.preprocessor.transform(batch), rules=[rule])[0]
 
-        parts = batches(rows, batch_rows(len(model.rows)))
+        parts = batches(rows, model.batch_rows)
         decision = Decision.stack(thread_map(self.n_jobs, decide, parts))
         warn_if_unconverged(decision.gap, self.settings_["tol"])
         return decision.scores[rule]

@@ -25,6 +25,6 @@ class LLKNNClassifierCV(LLKNNClassifier):
 
     def _choose_settings(self, training: TrainingSet) -> Settings:
         values = {each.name: getattr(self, each.name) for each in fields(Settings)}
-        tuned = tune(training, values, partial(thread_map, self.n_jobs))
+        tuned = tune(training, values, partial(thread_map, self.n_jobs), self.device)
         self.best_params_, self.best_score_ = tuned.chosen, tuned.accuracy
         return Settings.of(values | tuned.chosen)

@@ -8,10 +8,10 @@ over-relaxation close to 2. In Douglas-Rachford form, with `w` the only state:
 """
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
 
-from llknn.compiled import kernel
+from llknn.devices.compiled import vectorized
+from llknn.devices.lanes import lane, lanes, real, team, team_stop, total
 from llknn.errors import InputError
 from llknn.solvers.batched import State, iterate
 from llknn.solvers.dictionary import Dictionary
@@ -43,29 +43,26 @@ class Admm:
                 f"solver admm would need a {dictionary.size:,} x {dictionary.size:,} matrix; "
                 "use solver auto"
             )
-        rows = dictionary.rows
+        rows, device, xp = dictionary.rows, dictionary.device, dictionary.device.xp
         inner = rows.T @ rows if self._thin else dictionary.gram.copy()
-        inner[np.diag_indices_from(inner)] += self._shift
-        factor = scipy.linalg.cholesky(inner, lower=True, overwrite_a=True, check_finite=False)
+        inner.ravel()[:: len(inner) + 1] += self._shift
         # The matrix is `shift` times the inverse; by Woodbury, that is I - FF' for thin rows.
         if self._thin:
-            self._matrix = scipy.linalg.solve_triangular(factor, rows.T, lower=True).T
+            self._matrix = device.solve_lower(xp.linalg.cholesky(inner), rows.T).T
         else:
-            (invert,) = scipy.linalg.get_lapack_funcs(["potri"], [factor])
-            lower = invert(factor, lower=True, overwrite_c=True)[0]
-            self._matrix = np.ascontiguousarray((lower + np.tril(lower, -1).T) * self._shift)
+            self._matrix = xp.ascontiguousarray(device.invert(inner) * self._shift)
 
     def solve(self, problem: Problem, start: scipy.sparse.csr_matrix) -> Solution:
         return iterate(self, problem, start)
 
     def begin(self, problem: Problem, start: scipy.sparse.csr_matrix) -> State:
-        codes = start.toarray()
+        xp = problem.dictionary.device.xp
+        codes = problem.dictionary.device.to_dense(start, problem.dictionary.dtype)
         if not start.nnz:
-            return [codes, np.zeros_like(codes), problem.linear / self._shift]
+            return [codes, xp.zeros_like(codes), problem.linear / self._shift]
         # The state at which these codes, were they optimal, would stay put.
-        slope = problem.linear - problem.dictionary.gram_times(codes)
         half = problem.objective.lam / 2
-        pull = np.where(codes == 0, slope.clip(-half, half), half * np.sign(codes))
+        pull = xp.where(codes == 0, problem.slope(codes).clip(-half, half), half * xp.sign(codes))
         state = (self._shift * codes + pull) / self._rho
         return [codes, state, (problem.linear + self._rho * (2 * codes - state)) / self._shift]
 
@@ -74,17 +71,18 @@ class Admm:
         product = right @ self._matrix
         if self._thin:
             product = product @ self._matrix.T
-        objective, sums = problem.objective, np.empty((len(problem), 2))
+        objective, device = problem.objective, problem.dictionary.device
+        guess = device.xp.empty(len(problem))
         _update(
-            codes, point, right, product, self._thin, problem.linear, problem.forbidden,
-            objective.lam / 2, objective.alpha, self._rho, sums,
+            codes, point, right, product, self._thin, problem.linear, problem.constant,
+            problem.forbidden, objective.lam / 2, objective.alpha, self._rho, guess,
         )  # fmt: skip
-        value = np.maximum(problem.constant - sums[:, 1], 1e-3 * problem.constant + 1e-30)
-        return 0.3 * sums[:, 0] / value
+        return device.fetch(guess)
 
 
-@kernel(
-    "real[,]! real[,]! real[,]! real[,] boolean real[,] int64[] float64 float64 float64 float64[,]!"
+@vectorized(
+    "real[,]! real[,]! real[,]! real[,] boolean real[,] float64[] int64[] float64 float64 float64 "
+    "float64[]!"
 )
 def _update(
     codes: np.ndarray,
@@ -93,32 +91,26 @@ def _update(
     product: np.ndarray,
     thin: bool,
     linear: np.ndarray,
+    constant: np.ndarray,
     forbidden: np.ndarray,
     half: float,
     alpha: float,
     rho: float,
-    sums: np.ndarray,
+    guess: np.ndarray,
 ) -> None:
-    """Also sums `|v - z|^2`, and what an optimal code would take off the constant term."""
-    real = codes.dtype.type
+    """The `guess` at each gap is `|v - z|^2` over the value that `z` would have, if optimal."""
     threshold, shrink = real(half / rho), real(rho / (rho + alpha / 2))
     scale, weight, relaxation = real(1 / (rho + alpha / 2)), real(rho), real(_RELAXATION)
-    own = real(1 if thin else 0)
-    sign = real(-1 if thin else 1)
-    for s in range(len(codes)):
+    for s in range(team(), team_stop(codes)):
         z, w, r, q, p = codes[s], point[s], right[s], linear[s], product[s]
-        mismatch = gain = real(0)
-        for i in range(len(z)):
-            difference = own * r[i] + sign * p[i] - z[i]
-            w[i] += relaxation * difference
-            z[i] = shrink * (w[i] - min(max(w[i], -threshold), threshold))
-            r[i] = scale * (q[i] + weight * (z[i] + z[i] - w[i]))
+        barred, mismatch, gain = forbidden[s], real(0), real(0)
+        for i in range(lane(), len(z), lanes()):
+            difference = (r[i] - p[i] if thin else p[i]) - z[i]
+            moved = w[i] + relaxation * difference
+            kept = shrink * (moved - min(max(moved, -threshold), threshold))
+            kept = kept if i != barred else real(0)
+            w[i], z[i], r[i] = moved, kept, scale * (q[i] + weight * (kept + kept - moved))
             mismatch += difference * difference
-            gain += q[i] * z[i] - real(half) * abs(z[i])
-        sums[s, 0] = mismatch
-        sums[s, 1] = gain
-        barred = forbidden[s]
-        if barred >= 0:
-            sums[s, 1] -= q[barred] * z[barred]
-            z[barred] = 0
-            r[barred] = scale * (q[barred] - weight * w[barred])
+            gain += q[i] * kept - real(half) * abs(kept)
+        value = max(constant[s] - total(gain), 1e-3 * constant[s] + 1e-30)
+        guess[s] = 0.3 * total(mismatch) / value

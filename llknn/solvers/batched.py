@@ -13,7 +13,7 @@ _FIRST_LEG = 60
 _SCOUTS = 8
 _NEAR = 30
 
-State = list[np.ndarray]  # Arrays with one row a sample; the first holds the codes.
+State = list[np.ndarray]  # Arrays on the device, with one row a sample; the first holds the codes.
 
 
 class Iteration(Protocol):
@@ -29,9 +29,9 @@ def iterate(iteration: Iteration, problem: Problem, start: scipy.sparse.csr_matr
     A certificate costs as much as an iteration, so it waits until the cheap guess says "done".
     A few scouts set the guess's scale. Where it was wrong, a sample's own gap corrects it.
     """
-    objective = problem.objective
+    objective, device = problem.objective, problem.dictionary.device
     state = iteration.begin(problem, start)
-    codes, gap = np.empty_like(problem.linear), np.full(len(problem), np.inf)
+    codes, gap = device.xp.empty_like(problem.linear), np.full(len(problem), np.inf)
     n_iter, pending = np.zeros(len(problem), np.int64), np.arange(len(problem))
     enough: np.ndarray | None = None
     while len(pending):
@@ -47,7 +47,7 @@ def iterate(iteration: Iteration, problem: Problem, start: scipy.sparse.csr_matr
         keep = np.flatnonzero(go_on)
         enough = guess[keep] * objective.tol / checked[keep] / 2
         pending, problem, state = pending[keep], problem.take(keep), [part[keep] for part in state]
-    return Solution(_to_sparse(codes), gap, n_iter)
+    return Solution(device.to_sparse(codes), gap, n_iter)
 
 
 def _run_leg(
@@ -68,17 +68,12 @@ def _run_leg(
         guesses[active], steps[active] = guess, step
         stops = ~(guess > (-1 if enough is None else enough[active])) | (step == budget)
         if stops.any():
+            stopped = np.flatnonzero(stops)
             for whole, part in zip(state, moving, strict=True):
-                whole[active[stops]] = part[stops]
+                if part is not whole:
+                    whole[active[stopped]] = part[stopped]
             keep = np.flatnonzero(~stops)
             if not len(keep):
                 break
             active, problem, moving = active[keep], problem.take(keep), [p[keep] for p in moving]
     return guesses, steps
-
-
-def _to_sparse(codes: np.ndarray) -> scipy.sparse.csr_matrix:
-    used = np.flatnonzero(codes != 0)
-    bounds = np.searchsorted(used, np.arange(len(codes) + 1) * codes.shape[1])
-    columns = used - np.repeat(np.arange(len(codes)) * codes.shape[1], np.diff(bounds))
-    return scipy.sparse.csr_matrix((codes.ravel()[used], columns, bounds), shape=codes.shape)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse
 
+from llknn.devices.cpu import CPU, Device
 from llknn.settings import CodingSettings
 from llknn.solvers.admm import Admm
 from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.fista import Fista
+from llknn.solvers.lockstep import BLOCK_BYTES, Lockstep
 from llknn.solvers.plan import Plan
 from llknn.solvers.problem import Objective, Solution, pose
 from llknn.solvers.working_set import WorkingSet
@@ -18,6 +20,8 @@ _MARGIN = 0.9
 # Up to this many elements float64 costs nothing, and hides a batch's effect on rounding.
 _TINY = 4096
 _SAFE_MAGNITUDES = (1e-6, 1e6)
+# No solver holds more arrays of a batch's size than this.
+_BATCH_ARRAYS = 14
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Encoding:
 
     @classmethod
     def stack(cls, parts: list["Encoding"]) -> "Encoding":
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             scipy.sparse.vstack([part.codes for part in parts], format="csr"),
             *(
@@ -59,17 +65,16 @@ def dictionary_form(rows: np.ndarray, settings: CodingSettings) -> tuple[float |
     return gamma, np.float64 if settings.alpha == 0 or rows.size <= _TINY else np.float32
 
 
-def make_dictionary(rows: np.ndarray, settings: CodingSettings) -> Dictionary:
+def make_dictionary(rows: np.ndarray, settings: CodingSettings, device: Device) -> Dictionary:
     gamma, dtype = dictionary_form(rows, settings)
     smallest, largest = _SAFE_MAGNITUDES
     if not smallest < max(rows.max(), -rows.min()) < largest:
         dtype = np.float64
-    return Dictionary(rows, gamma, dtype)
+    return Dictionary(rows, gamma, dtype, device)
 
 
-def batch_rows(n_training_rows: int) -> int:
-    """Samples solved together. It depends on shape alone, so results repeat to the bit."""
-    return min(256, max(128, (1 << 24) // n_training_rows))
+def _working_set(dictionary: Dictionary, use_gram: bool) -> WorkingSet | Lockstep:
+    return (WorkingSet if dictionary.device is CPU else Lockstep)(dictionary, use_gram)
 
 
 class Engine:
@@ -77,16 +82,22 @@ class Engine:
 
     def __init__(self, dictionary: Dictionary, objective: Objective, plan: Plan) -> None:
         self.dictionary, self.objective, self.plan = dictionary, objective, plan
-        self._solver: Admm | Fista | WorkingSet
+        self.batch_rows = dictionary.device.batch_rows(dictionary.size)
+        self._solver: Admm | Fista | WorkingSet | Lockstep
         if plan.solver == "admm":
             self._solver = Admm(dictionary, objective.alpha, plan.rho)
         elif plan.solver == "fista":
             self._solver = Fista(dictionary)
         else:
-            self._solver = WorkingSet(dictionary, plan.use_gram)
+            use_gram = plan.use_gram if dictionary.device is CPU else dictionary.can_store_gram
+            self._solver = _working_set(dictionary, use_gram)
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Engine, (self.dictionary, self.objective, self.plan)
+
+    def on(self, device: Device) -> "Engine":
+        is_there = device is self.dictionary.device
+        return self if is_there else Engine(self.dictionary.on(device), self.objective, self.plan)
 
     def solve(
         self,
@@ -96,14 +107,24 @@ class Engine:
         forbidden: np.ndarray | None = None,
     ) -> Encoding:
         """Code `samples` (samples, n), from the codes `start`, each without its `forbidden` row."""
+        dictionary, device = self.dictionary, self.dictionary.device
         if start is None:
-            start = scipy.sparse.csr_matrix((len(samples), self.dictionary.size))
+            start = scipy.sparse.csr_matrix((len(samples), dictionary.size))
         barred = np.full(len(samples), -1) if forbidden is None else forbidden.astype(np.int64)
-        step = batch_rows(self.dictionary.size)
-        if len(samples) <= step:
-            return self._solve_batch(samples, start, barred)
-        batches = (slice(first, first + step) for first in range(0, len(samples), step))
-        return Encoding.stack([self._solve_batch(samples[b], start[b], barred[b]) for b in batches])
+        bytes_a_row = _BATCH_ARRAYS * dictionary.size * dictionary.dtype.itemsize + BLOCK_BYTES
+        parts, first = [], 0
+        with device.turn():
+            step = device.rows_that_fit(self.batch_rows, bytes_a_row)
+            while first < len(samples):
+                part = slice(first, first + step)
+                warm = start if len(samples) <= step else start[part]
+                try:
+                    parts.append(self._solve_batch(samples[part], warm, barred[part]))
+                    first += step
+                except device.out_of_memory:  # Another process took what was free.
+                    if not (step := min(step, len(samples) - first) // 2):
+                        raise
+        return Encoding.stack(parts)
 
     def _solve_batch(
         self, samples: np.ndarray, start: scipy.sparse.csr_matrix, forbidden: np.ndarray
@@ -112,21 +133,17 @@ class Engine:
         # Whatever overflows float32 gets no certificate, and is solved again below.
         with np.errstate(over="ignore", invalid="ignore"):
             problem = pose(self.dictionary, aim, samples, forbidden)
-            solution = self._solver.solve(problem, start.astype(self.dictionary.dtype))
-        codes, gap, n_iter = solution.codes.astype(np.float64), solution.gap, solution.n_iter
-        left = np.flatnonzero(~(gap <= self.objective.tol) & (n_iter < aim.max_iter))
+            found = self._solver.solve(problem, start)
+        nearest = problem.nearest
+        del problem
+        left = np.flatnonzero(~(found.gap <= self.objective.tol) & (found.n_iter < aim.max_iter))
         if len(left):
-            budget = replace(aim, max_iter=aim.max_iter - int(n_iter[left].min()))
-            finished, problem.nearest[left] = self._finish(
-                budget, samples[left], codes[left], forbidden[left]
+            finished, nearest[left] = self._finish(
+                aim.after(found.n_iter[left]), samples[left], found.codes[left], forbidden[left]
             )
-            order = np.arange(len(samples))
-            order[left] = len(samples) + np.arange(len(left))
-            codes = scipy.sparse.vstack([codes, finished.codes], format="csr")[order]
-            gap[left] = finished.gap
-            n_iter[left] += finished.n_iter
-        codes.sort_indices()
-        return Encoding(codes, np.nan_to_num(gap, nan=np.inf), n_iter, problem.nearest)
+            found = found.continued(left, finished)
+        found.codes.sort_indices()
+        return Encoding(found.codes, np.nan_to_num(found.gap, nan=np.inf), found.n_iter, nearest)
 
     def _finish(
         self,
@@ -140,4 +157,4 @@ class Engine:
         if not np.isfinite(start.data).all():
             start = scipy.sparse.csr_matrix(start.shape)
         problem = pose(precise, objective, samples, forbidden)
-        return WorkingSet(precise, use_gram=False).solve(problem, start), problem.nearest
+        return _working_set(precise, use_gram=False).solve(problem, start), problem.nearest

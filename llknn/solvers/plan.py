@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse
 
+from llknn.devices.cpu import CPU
 from llknn.solvers import admm
 from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.problem import Objective, Problem, pose
@@ -32,12 +33,14 @@ class Plan:
 
 def choose_plan(dictionary: Dictionary, objective: Objective, solver: str) -> Plan:
     """Code a few training rows by the others, and compare what each solver would spend."""
+    # On the CPU whatever the device, so that a stored plan suits both.
+    dictionary = dictionary.on(CPU)
     size, width = dictionary.size, dictionary.width
     if size < 2:
         return Plan("working-set", dictionary.has_kernel_gram, 1.0)
     rows = np.unique(np.linspace(0, size - 1, _PILOT_ROWS).astype(np.int64))
     problem = pose(dictionary, objective, dictionary.rows[rows], rows)
-    start = scipy.sparse.csr_matrix(problem.linear.shape, dtype=dictionary.dtype)
+    start = scipy.sparse.csr_matrix(problem.linear.shape)
     rough = replace(problem, objective=replace(objective, tol=_PILOT_GAP, max_iter=400))
     pilot, passes = WorkingSet(dictionary, dictionary.has_kernel_gram).solve_counting(rough, start)
 

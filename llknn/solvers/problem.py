@@ -13,8 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from llknn.solvers.dictionary import Dictionary, squared_norms
-
-_CACHED_ELEMENTS = 1 << 15
+from llknn.solvers.prior import add_prior
 
 
 @dataclass(frozen=True)
@@ -27,16 +26,20 @@ class Objective:
     tol: float
     max_iter: int
 
+    def after(self, n_iter: np.ndarray) -> "Objective":
+        """With the iterations that samples have left, once they have made these."""
+        return replace(self, max_iter=self.max_iter - int(n_iter.min()))
+
 
 @dataclass(frozen=True)
 class Problem:
+    """The arrays but `nearest` are on the dictionary's device."""
+
     dictionary: Dictionary
     objective: Objective
     linear: np.ndarray  # (samples, m)
     constant: np.ndarray  # (samples,)
-    noise: (
-        np.ndarray
-    )  # (samples, 3): rounding in a row of `linear`, of `Kv` at |v| = 1, in the prior
+    noise: np.ndarray  # (samples, 3): rounding in a row of `linear`, of `Kv` at |v| = 1, in `d`
     forbidden: np.ndarray  # (samples,): a row that the code may not use, or -1
     nearest: np.ndarray  # (samples,): the nearest row that it may use
 
@@ -46,64 +49,61 @@ class Problem:
     def take(self, samples: np.ndarray) -> "Problem":
         if len(samples) == len(self):
             return self
-        names = ("linear", "constant", "noise", "forbidden", "nearest")
-        return replace(self, **{name: getattr(self, name)[samples] for name in names})
+        names, there = ("linear", "constant", "noise", "forbidden"), self.dictionary.device.put
+        taken = {name: getattr(self, name)[there(samples)] for name in names}
+        return replace(self, nearest=self.nearest[samples], **taken)
+
+    def slope(self, codes: np.ndarray | None) -> np.ndarray:
+        """`linear - Kv` for dense codes (None: zeros), and 0 at a forbidden row."""
+        xp = self.dictionary.device.xp
+        if codes is None:
+            slope = self.linear.copy()
+        else:
+            slope = self.dictionary.gram_times(codes)
+            xp.subtract(self.linear, slope, out=slope)
+        if len(barred := xp.flatnonzero(self.forbidden >= 0)):
+            slope[barred, self.forbidden[barred]] = 0
+        return slope
 
 
 @dataclass(frozen=True)
 class Solution:
-    codes: scipy.sparse.csr_matrix  # (samples, m)
+    codes: scipy.sparse.csr_matrix  # (samples, m), float64
     gap: np.ndarray  # (samples,): duality gap over the objective's value
     n_iter: np.ndarray  # (samples,)
+
+    def continued(self, samples: np.ndarray, further: "Solution") -> "Solution":
+        """With these samples taken `further` by another solver."""
+        order, n_iter = np.arange(len(self.gap)), self.n_iter.copy()
+        order[samples] = len(order) + np.arange(len(samples))
+        n_iter[samples] += further.n_iter
+        codes = scipy.sparse.vstack([self.codes, further.codes], format="csr")
+        return Solution(codes[order], np.r_[self.gap, further.gap][order], n_iter)
 
 
 def pose(
     dictionary: Dictionary, objective: Objective, samples: np.ndarray, forbidden: np.ndarray
 ) -> Problem:
     """The problem of `samples` (samples, n), in the dictionary's precision."""
-    samples = samples.astype(dictionary.product_rows.dtype, copy=False)
-    norms = squared_norms(samples)
-    linear = samples @ dictionary.product_rows.T
-    nearest = np.empty(len(samples), np.int64)
-    prior_length = np.empty(len(samples))
-    step = max(1, _CACHED_ELEMENTS // dictionary.size)
-    half_norms = dictionary.squared_norms / 2
-    for start in range(0, len(samples), step):
-        part = slice(start, start + step)
-        prior = linear[part] - half_norms
-        nearest[part], prior_length[part] = _to_pull(prior, norms[part], forbidden[part], objective)
-        dictionary.to_similarities(linear[part], norms[part], dictionary.squared_norms)
-        linear[part] += prior
-    target_length = objective.beta * prior_length
+    device, xp = dictionary.device, dictionary.device.xp
+    samples = np.ascontiguousarray(samples, dictionary.product_rows.dtype)
+    norms, forbidden = squared_norms(samples), device.put(forbidden)
+    linear = device.put(samples) @ dictionary.product_rows.T
+    nearest, prior_length = xp.empty(len(samples), np.int64), xp.empty(len(samples))
+    sharpness = min(
+        max(1 / objective.sigma / objective.sigma, 1e-30), float(np.finfo(norms.dtype).max)
+    )
+    add_prior(
+        linear, device.put(norms), dictionary.squared_norms, forbidden, dictionary.gamma or 0.0,
+        sharpness, objective.alpha * objective.beta, objective.normalize_prior, nearest,
+        prior_length,
+    )  # fmt: skip
+    target_length = objective.beta * device.fetch(prior_length)
     constant = dictionary.self_similarity(norms) + objective.alpha * target_length**2
     noise = _noise(dictionary, objective, np.sqrt(norms, dtype=np.float64), target_length)
     linear = linear.astype(dictionary.dtype, copy=False)
+    constant, noise, nearest = device.put(constant), device.put(noise), device.fetch(nearest)
     return Problem(dictionary, objective, linear, constant, noise, forbidden, nearest)
-
-
-def _to_pull(
-    closeness: np.ndarray, norms: np.ndarray, forbidden: np.ndarray, objective: Objective
-) -> tuple[np.ndarray, np.ndarray]:
-    """Turn `x.b - |b|^2 / 2` into `alpha beta d`, in place; return the nearest row and `|d|`."""
-    samples = np.arange(len(closeness))
-    barred = forbidden >= 0
-    closeness[samples[barred], forbidden[barred]] = -np.inf
-    nearest = closeness.argmax(axis=1)
-    peak = closeness[samples, nearest]
-    # With the largest exponent at 0, a small sigma cannot underflow the whole row.
-    closeness -= peak[:, None]
-    sharpness = min(1 / objective.sigma / objective.sigma, float(np.finfo(peak.dtype).max))
-    with np.errstate(over="ignore"):
-        if sharpness != 1:
-            closeness *= max(sharpness, 1e-30)
-        np.exp(closeness, out=closeness)
-        length = np.sqrt(np.vecdot(closeness, closeness), dtype=np.float64)
-        if objective.normalize_prior:
-            scale = 1 / length
-        else:
-            scale = np.exp(np.minimum(peak - norms / 2, 0, dtype=np.float64) * sharpness)
-    closeness *= (objective.alpha * objective.beta * scale).astype(peak.dtype)[:, None]
-    return nearest, scale * length
 
 
 def _noise(

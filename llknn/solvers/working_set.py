@@ -1,21 +1,25 @@
-"""The working-set solver, for sparse codes.
+"""The working-set solver on the CPU, for sparse codes.
 
 Each sample solves on its support plus the worst violators, and repeats. With a stored Gram
-matrix that is one compiled call. Without one, a matrix product for the whole batch ranks all
-rows, each sample solves on a shortlist of them, and the next product checks the rest.
+matrix that is all. Without one, a matrix product for the whole batch ranks all rows, each
+sample solves on a shortlist of them, and the next product checks the rest.
+
+A kernel takes a whole batch, so that threads seldom wait for the interpreter.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-import scipy.sparse
+from scipy.sparse import csr_matrix
 
-from llknn.solvers import kernels
+from llknn.devices.compiled import Kernel, kernel
+from llknn.devices.lanes import real
 from llknn.solvers.certificate import certify
-from llknn.solvers.dictionary import Dictionary
+from llknn.solvers.dictionary import Dictionary, rbf
 from llknn.solvers.problem import Problem, Solution
+from llknn.solvers.restricted import solve_restricted
+from llknn.solvers.shortlist import shortlist
 
 _MAX_PASSES = 100
+# Dask's workers hand freed memory straight back, so a batch's samples share this much.
 _SCRATCH = 1 << 21
 # A longer shortlist saves passes, which cost more the more rows there are.
 _SHORTLIST = 448
@@ -23,150 +27,171 @@ _ROWS_A_LISTED = 100
 # While violators overflow the shortlist, the code will change again: this share of its gap will do.
 _ROUGH_SHARE = 0.02
 
-
-@dataclass
-class _Progress:
-    """One sample's code so far."""
-
-    support: np.ndarray
-    values: np.ndarray
-    scratch: np.ndarray  # Shared by the batch.
-    gap: float = np.nan  # Known once it covers all rows.
-    sweeps: int = 0
+# The arguments that both kernels take first: see `run`.
+_BATCH = (
+    "real[,] real[] real[,] float64[] float64[,] int64[] float64 float64 float64 int64 "
+    "float64[] int64[] int64[] float64[]! int64[]! real[]!"
+)
+Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class WorkingSet:
     def __init__(self, dictionary: Dictionary, use_gram: bool) -> None:
         self._gram = dictionary.gram if use_gram else None
 
-    def solve(self, problem: Problem, start: scipy.sparse.csr_matrix) -> Solution:
+    def solve(self, problem: Problem, start: csr_matrix) -> Solution:
         return self.solve_counting(problem, start)[0]
 
-    def solve_counting(
-        self, problem: Problem, start: scipy.sparse.csr_matrix
-    ) -> tuple[Solution, float]:
+    def solve_counting(self, problem: Problem, start: csr_matrix) -> tuple[Solution, float]:
         """Also the mean number of full passes that a sample took."""
-        indices = start.indices.astype(np.int64)
-        # Dask's workers hand freed memory straight back, so each sample would fault it in anew.
-        scratch = np.empty(_SCRATCH, problem.dictionary.dtype)
-        samples = [
-            _Progress(indices[first:last], start.data[first:last], scratch)
-            for first, last in zip(start.indptr[:-1], start.indptr[1:], strict=True)
-        ]
-        n_passes = 0
+        dictionary, objective = problem.dictionary, problem.objective
+        # A gap is known once it covers all rows.
+        gap, sweeps = np.full(len(problem), np.nan), np.zeros(len(problem), np.int64)
+        scratch = np.empty(_SCRATCH, dictionary.dtype)
+
+        def run(solve: Kernel, matrix: np.ndarray, codes: csr_matrix, *rest: object) -> csr_matrix:
+            values, columns, bounds = solve(
+                matrix, dictionary.diagonal, problem.linear, problem.constant, problem.noise,
+                problem.forbidden, objective.lam / 2, objective.alpha, objective.tol,
+                objective.max_iter, codes.data, codes.indices.astype(np.int64),
+                codes.indptr.astype(np.int64), gap, sweeps, scratch, *rest,
+            )  # fmt: skip
+            found = values[: bounds[-1]], columns[: bounds[-1]], bounds
+            return csr_matrix(found, shape=codes.shape)
+
         if self._gram is not None:
-            for number, sample in enumerate(samples):
-                self._solve_on_gram(self._gram, problem, number, sample)
-        else:
-            n_passes = self._solve_in_passes(problem, samples)
-        codes = _stack(samples, problem)
-        gap = np.array([sample.gap for sample in samples])
-        if len(unchecked := np.flatnonzero(np.isnan(gap))):
-            gap[unchecked] = certify(problem.take(unchecked), codes[unchecked].toarray())[0]
-        solution = Solution(codes, gap, np.array([sample.sweeps for sample in samples]))
-        return solution, n_passes / len(samples)
-
-    def _solve_on_gram(
-        self, gram: np.ndarray, problem: Problem, number: int, sample: _Progress
-    ) -> None:
-        code = np.zeros(len(gram), gram.dtype)
-        slope = problem.linear[number].copy()
-        if len(sample.support):
-            code[sample.support] = sample.values
-            slope -= sample.values @ gram[sample.support]
-        sample.gap, _ = _advance(problem, number, sample, gram, None, code, slope, 0)
-
-    def _solve_in_passes(self, problem: Problem, samples: list[_Progress]) -> int:
-        pending = dict(enumerate(samples))
-        buffer = np.empty_like(problem.linear)
-        n_passes = 0
+            return Solution(run(_solve_on_gram, self._gram, start), gap, sweeps), 0
+        codes, n_passes = start, 0
+        is_pending, products = np.ones(len(problem), bool), np.empty_like(problem.linear)
         for _ in range(_MAX_PASSES):
-            codes = _stack(list(pending.values()), problem)
-            if codes.nnz:
-                products = problem.dictionary.gram_times(codes, out=buffer[: len(pending)])
-                n_passes += len(pending)
+            pending = (codes if is_pending.all() else codes[is_pending]).astype(dictionary.dtype)
+            if pending.nnz:
+                found = dictionary.gram_times(pending, out=products[: pending.shape[0]])
+                n_passes += len(found)
             else:
-                products = np.broadcast_to(np.zeros_like(buffer[0]), codes.shape)
-            for (number, sample), product in zip(list(pending.items()), products, strict=True):
-                if _solve_on_shortlist(problem, number, sample, product):
-                    del pending[number]
-            if not pending:
+                found = np.zeros_like(products[:1])
+            rest = dictionary.gamma or 0.0, _reach(dictionary), found, is_pending
+            codes = run(_solve_on_shortlists, dictionary.rows, codes, *rest)
+            if not is_pending.any():
                 break
-        return n_passes
+        if len(unchecked := np.flatnonzero(np.isnan(gap))):
+            dense = dictionary.device.to_dense(codes[unchecked], dictionary.dtype)
+            gap[unchecked] = certify(problem.take(unchecked), dense)[0]
+        return Solution(codes, gap, sweeps), n_passes / len(problem)
 
 
-def _solve_on_shortlist(
-    problem: Problem, number: int, sample: _Progress, product: np.ndarray
-) -> bool:
-    """Improve a code on the rows that one full pass singles out. True if no pass can help more."""
-    dictionary, objective = problem.dictionary, problem.objective
-    half, sweeps_before = objective.lam / 2, sample.sweeps
-    rows, code, slope, rest = kernels.shortlist(
-        problem.linear[number],
-        product,
-        sample.support,
-        sample.values,
-        problem.forbidden[number],
-        max(_SHORTLIST, dictionary.size // _ROWS_A_LISTED, len(sample.support) * 3 // 2),
-    )
-    gram = None if dictionary.gamma is None else dictionary.gram_block(rows, rows)
-    enough = _ROUGH_SHARE if rest > half else 0
-    gap, moved = _advance(problem, number, sample, gram, rows, code, slope, enough)
-    # No slope can have grown by more than the move times that row's length.
-    longest = dictionary.longest_row if dictionary.gamma is None else 1
-    if rest + moved * longest <= half and gap <= objective.tol:
-        sample.gap = gap
-        return True
-    return sample.sweeps == sweeps_before or (gap > objective.tol and not enough)
+def _reach(dictionary: Dictionary) -> float:
+    """The most that a slope changes when `Bv` moves by 1, as far as a shortlist can tell."""
+    if dictionary.product_rows is not dictionary.rows:
+        return 1e30  # Its similarities are too rough to certify with.
+    return dictionary.longest_row if dictionary.gamma is None else 1.0
 
 
-def _advance(
-    problem: Problem,
-    number: int,
-    sample: _Progress,
-    gram: np.ndarray | None,
-    rows: np.ndarray | None,
-    code: np.ndarray,
-    slope: np.ndarray,
-    enough: float,
-) -> tuple[float, float]:
-    """Solve on `rows` (None: all), by their Gram matrix if given; return the gap and the move."""
-    dictionary, objective = problem.dictionary, problem.objective
-    linear, diagonal, positions, forbidden = problem.linear[number], dictionary.diagonal, rows, -1
-    if rows is None:
-        rows = positions = np.arange(dictionary.size)
-        forbidden = problem.forbidden[number]
-    else:
-        linear = linear[rows]
-        if gram is not None:
-            diagonal, positions = diagonal[rows], np.arange(len(rows))
-    gap, sweeps, moved = kernels.solve_restricted(
-        dictionary.rows if gram is None else gram,
-        gram is not None,
-        positions,
-        diagonal,
-        linear,
-        slope,
-        code,
-        forbidden,
-        problem.constant[number],
-        problem.noise[number],
-        objective.lam / 2,
-        objective.alpha,
-        objective.tol,
-        enough,
-        objective.max_iter - sample.sweeps,
-        sample.scratch,
-    )
-    used = (code != 0).nonzero()[0]
-    sample.support, sample.values = rows[used], code[used]
-    sample.sweeps += sweeps
-    return gap, moved
+def _append(codes: Csr, sample: int, rows: np.ndarray, code: np.ndarray) -> Csr:
+    """Write the non-zeros of the next sample's `code`, growing the arrays if need be."""
+    values, columns, bounds = codes
+    end = bounds[sample]
+    if end + len(code) >= len(values):
+        room = 2 * (end + len(code)) + 1
+        values, columns = np.empty(room), np.empty(room, np.int32)
+        for i in range(end):
+            values[i], columns[i] = codes[0][i], codes[1][i]
+    for i in range(len(code)):
+        values[end], columns[end] = code[i], rows[i]
+        end += code[i] != 0
+    bounds[sample + 1] = end
+    return values, columns, bounds
 
 
-def _stack(samples: list[_Progress], problem: Problem) -> scipy.sparse.csr_matrix:
-    values = np.concatenate([sample.values for sample in samples])
-    support = np.concatenate([sample.support for sample in samples])
-    bounds = np.cumsum([0, *(len(sample.support) for sample in samples)])
-    shape = (len(samples), problem.dictionary.size)
-    return scipy.sparse.csr_matrix((values, support, bounds), shape=shape)
+@kernel(_BATCH)
+def _solve_on_gram(
+    gram: np.ndarray,
+    diagonal: np.ndarray,
+    linear: np.ndarray,
+    constant: np.ndarray,
+    noise: np.ndarray,
+    forbidden: np.ndarray,
+    half: float,
+    alpha: float,
+    tol: float,
+    max_sweeps: int,
+    values: np.ndarray,
+    support: np.ndarray,
+    bounds: np.ndarray,
+    gap: np.ndarray,
+    sweeps: np.ndarray,
+    scratch: np.ndarray,
+) -> Csr:
+    size = len(gram)
+    rows, code, slope = np.empty(size, np.int64), np.empty(size, real), np.empty(size, real)
+    codes = np.empty(0), np.empty(0, np.int32), np.zeros(len(bounds), np.int64)
+    for s in range(len(linear)):
+        for i in range(size):
+            rows[i], code[i], slope[i] = i, 0, linear[s, i]
+        for entry in range(bounds[s], bounds[s + 1]):
+            code[support[entry]] = weight = real(values[entry])
+            row = gram[support[entry]]
+            for i in range(size):
+                slope[i] -= weight * row[i]
+        gap[s], sweeps[s], _ = solve_restricted(
+            gram, True, rows, diagonal, linear[s], slope, code, forbidden[s], constant[s],
+            noise[s], half, alpha, tol, 0.0, max_sweeps, scratch,
+        )  # fmt: skip
+        codes = _append(codes, s, rows, code)
+    return codes
+
+
+@kernel(f"{_BATCH} float64 float64 real[,] boolean[]!")
+def _solve_on_shortlists(
+    training: np.ndarray,
+    diagonal: np.ndarray,
+    linear: np.ndarray,
+    constant: np.ndarray,
+    noise: np.ndarray,
+    forbidden: np.ndarray,
+    half: float,
+    alpha: float,
+    tol: float,
+    max_sweeps: int,
+    values: np.ndarray,
+    support: np.ndarray,
+    bounds: np.ndarray,
+    gap: np.ndarray,
+    sweeps: np.ndarray,
+    scratch: np.ndarray,
+    gamma: float,
+    reach: float,
+    products: np.ndarray,
+    is_pending: np.ndarray,
+) -> Csr:
+    """Improve each pending code on the rows that its `Kv`, next in `products`, singles out.
+
+    A sample stays pending if another pass can help it. One row of `products` serves them all.
+    """
+    codes = np.empty(0), np.empty(0, np.int32), np.zeros(len(bounds), np.int64)
+    fewest, turn = max(_SHORTLIST, len(training) // _ROWS_A_LISTED), 0
+    for s in range(len(linear)):
+        used, weights = support[bounds[s] : bounds[s + 1]], values[bounds[s] : bounds[s + 1]]
+        if not is_pending[s]:
+            codes = _append(codes, s, used, weights)
+            continue
+        product, count = products[turn % len(products)], max(fewest, len(used) * 3 // 2)
+        rows, code, slope, rest = shortlist(linear[s], product, used, weights, forbidden[s], count)
+        own, places = np.empty(len(rows), real), np.empty(len(rows), np.int64)
+        gram = np.empty((len(rows), len(rows)) if gamma else (0, 0), real)
+        for k in range(len(rows)):
+            own[k], places[k] = linear[s, rows[k]], k if gamma else rows[k]
+        for k in range(len(gram)):
+            for j in range(k + 1):
+                gram[k, j] = gram[j, k] = rbf(training[rows[k]], training[rows[j]], gamma)
+        enough = _ROUGH_SHARE if rest > half else 0.0
+        found, made, moved = solve_restricted(
+            gram if gamma else training, gamma > 0, places, diagonal, own, slope, code, -1,
+            constant[s], noise[s], half, alpha, tol, enough, max_sweeps - sweeps[s], scratch,
+        )  # fmt: skip
+        if rest + moved * reach <= half and found <= tol:
+            gap[s] = found
+        is_pending[s] = np.isnan(gap[s]) and made > 0 and not (found > tol and not enough)
+        codes, turn = _append(codes, s, rows, code), turn + 1
+        sweeps[s] += made
+    return codes

@@ -4,8 +4,9 @@ The first picks the preprocessing and the kernel on folds, where all candidates 
 terms. The second refines the winner, by leave-one-out if that is honest for it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -35,7 +36,9 @@ class Tuned:
     n_candidates: int
 
 
-def tune(training: TrainingSet, fixed: Mapping[str, Any], spread: Map = map) -> Tuned:
+def tune(
+    training: TrainingSet, fixed: Mapping[str, Any], spread: Map = map, device: str = "cpu"
+) -> Tuned:
     """Choose every setting in `TUNED` that is not `fixed`. `spread` runs the trials."""
     require_classes(training.labels)
     fixed = fixed_for_tuning(fixed)
@@ -43,16 +46,17 @@ def tune(training: TrainingSet, fixed: Mapping[str, Any], spread: Map = map) -> 
     rules = [fixed["rule"]] if "rule" in fixed else RULES
     top_ks = [Settings.of(fixed).top_k] if "top_k" in fixed else TOP_KS
     readouts = list(product(rules, top_ks))
+    run = partial(spread, partial(run_trial, device=device))
 
     first = structures(Profile(training), fixed)
     sample = training.subset(stratified_sample(training.labels, _STRUCTURE_ROWS, seed))
-    best, _ = _race(first, readouts, sample, seed, spread, leave_one_out=False)
+    best, _ = _race(first, readouts, sample, seed, run, leave_one_out=False)
 
     second = refinements(best, fixed, min(len(training), KERNEL_ROWS))
     sample = training.subset(stratified_sample(training.labels, KERNEL_ROWS, seed + 1))
     dimensions = most_dimensions(best, len(sample), sample.width)
     is_honest = leaving_out_is_honest(best, len(sample), dimensions)
-    best, accuracy = _race(second, readouts, sample, seed + 1, spread, leave_one_out=is_honest)
+    best, accuracy = _race(second, readouts, sample, seed + 1, run, leave_one_out=is_honest)
     chosen = {name: getattr(best, name) for name in TUNED if name not in fixed}
     if best.reduce != "mfa":
         chosen.pop("mfa_pca", None)
@@ -66,7 +70,7 @@ def _race(
     readouts: list[Readout],
     training: TrainingSet,
     seed: int,
-    spread: Map,
+    run: Callable[[list[Trial]], Iterable[dict[int, np.ndarray]]],
     *,
     leave_one_out: bool,
 ) -> tuple[Settings, float]:
@@ -90,7 +94,7 @@ def _race(
                 Trial(training, probes, withheld, {n: candidates[n] for n in front}, readouts)
                 for front in fronts
             ]
-        for results in spread(run_trial, trials):
+        for results in run(trials):
             for number, counts in results.items():
                 totals[number] += counts
         folds = folds[count:]

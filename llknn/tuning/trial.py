@@ -42,7 +42,7 @@ def grouped(numbers: Iterable[int], key: Callable[[int], object]) -> list[list[i
     return list(groups.values())
 
 
-def run_trial(trial: Trial) -> dict[int, np.ndarray]:
+def run_trial(trial: Trial, device: str) -> dict[int, np.ndarray]:
     """For each candidate, (readouts, 2): its soft count of errors, and its count of hits."""
     whole = TrainingSet.of_array(
         trial.training.load(), trial.training.labels, trial.training.n_classes
@@ -60,7 +60,7 @@ def run_trial(trial: Trial) -> dict[int, np.ndarray]:
         steps, rows = complete(training, candidates[reduction[0]], front, components)
         samples = steps.transform(features)
         for kernel in grouped(reduction, lambda n: (candidates[n].kernel, candidates[n].gamma)):
-            model = Model(steps, rows, training.labels, training.n_classes)
+            model = Model(steps, rows, training.labels, training.n_classes).on(device)
             # A trial is too short to pay for ADMM's set-up, or for a pilot.
             plan = Plan("working-set", model.dictionary(candidates[kernel[0]]).can_store_gram, 1.0)
             for path in grouped(kernel, lambda n: candidates[n].beta):

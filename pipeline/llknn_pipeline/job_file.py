@@ -15,7 +15,8 @@ from llknn_pipeline.request import Point, names_of
 from llknn_pipeline.stores.location import absolute, is_remote
 
 _PATHS = ("data", "test", "test_labels", "model", "out", "export", "skip_done")
-_SHARED = {"title": str, "data": str, "out": str, "export": str, "block_rows": int, "read": dict}
+_SHARED: dict[str, type] = {"title": str, "data": str, "out": str, "export": str, "read": dict}
+_SHARED |= {"block_rows": int, "device": str}
 _KEYS: dict[str, dict[str, type]] = {
     "evaluate": _SHARED
     | {"test": str, "test_features": str, "test_labels": str, "tune": bool, "compare": list}
@@ -95,6 +96,8 @@ def read_job(location: str) -> Job:
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"cannot read the job file {location}: {cause}") from None
+    if isinstance(keys.get("settings"), dict) and "device" in keys["settings"]:
+        keys["device"] = keys["settings"].pop("device")  # As the estimators take it.
     task = "predict" if "model" in keys else "evaluate"
     for name in keys.keys() - _KEYS[task].keys():
         for table, kind in (("settings", Settings), ("protocol", Protocol), ("read", ReadOptions)):

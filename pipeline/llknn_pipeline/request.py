@@ -69,7 +69,7 @@ def repeating_command(name: str, arguments: list[Location], **options: Any) -> s
     shown = {
         key: value
         for key, value in options.items()
-        if key not in (*names_of(ClusterOptions), "out", "export")
+        if key not in (*names_of(ClusterOptions), "device", "out", "export")
         and (key in names_of(Settings) or value not in (None, defaults.get(key)))
     }
     return without_secrets(as_command(name, arguments, shown))

@@ -1,4 +1,6 @@
-"""The contract that every solver meets."""
+"""The contract that every solver meets, on each device."""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,12 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
 
-from llknn import InputError, LLKNNCoder, encode
+import llknn
+from llknn import InputError, LLKNNCoder
 from llknn.encoding import make_engine
 from llknn.settings import CodingSettings
-from llknn.solvers import dictionary
+from llknn.solvers import dictionary, lockstep
 from llknn.solvers.engine import Engine
 from llknn.solvers.plan import Plan
+from support.devices import CUDA
 from support.oracles import clustered, prior, relative_gaps, stacked_lasso, unit, value_and_gap
 
 every_solver = pytest.mark.parametrize("solver", ["fista", "working-set", "admm", "auto"])
@@ -23,8 +27,23 @@ def problem(n_rows=150, width=40, n_samples=5):
     return rows[:n_rows], rows[n_rows:]
 
 
-def engine_for(training, **settings):
-    return make_engine(training, CodingSettings.of(settings))
+@pytest.fixture(scope="module", params=["cpu", "lockstep", CUDA])
+def device(request):
+    """`lockstep` is the GPU's working set, with its kernels compiled for the CPU."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "lockstep":
+            patch.setattr("llknn.solvers.engine.WorkingSet", lockstep.Lockstep)
+        yield "cuda" if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture(scope="module")
+def encode(device):
+    return partial(llknn.encode, device=device)
+
+
+@pytest.fixture(scope="module")
+def engine_for(device):
+    return lambda training, **settings: make_engine(training, CodingSettings.of(settings), device)
 
 
 @every_solver
@@ -39,7 +58,7 @@ def engine_for(training, **settings):
     ],
     ids=str,
 )
-def test_codes_match_the_stacked_lasso(solver, settings):
+def test_codes_match_the_stacked_lasso(encode, solver, settings):
     training, samples = problem()
     result = encode(training, samples, solver=solver, **settings)
     assert scipy.sparse.isspmatrix_csr(result.codes)
@@ -54,7 +73,7 @@ def test_codes_match_the_stacked_lasso(solver, settings):
 
 @pytest.mark.parametrize("solver", ["fista", "working-set", "admm"])
 @pytest.mark.parametrize("shape", [(300, 20), (80, 60)], ids=["tall", "square"])
-def test_each_solver_finishes_without_the_float64_fallback(solver, shape):
+def test_each_solver_finishes_without_the_float64_fallback(engine_for, solver, shape):
     training, samples = problem(*shape)
     engine = engine_for(training, lam=0.05, solver=solver)
     assert engine.solve(samples).gap.max() <= 1e-6
@@ -62,7 +81,7 @@ def test_each_solver_finishes_without_the_float64_fallback(solver, shape):
     assert "in_float64" not in vars(engine.dictionary)
 
 
-def test_a_sharp_kernel_needs_no_float64_fallback():
+def test_a_sharp_kernel_needs_no_float64_fallback(engine_for):
     training, samples = (unit(rows + 1) for rows in problem(600, 12))
     engine = engine_for(training, lam=0.005, gamma=40.0)
     assert (
@@ -73,7 +92,7 @@ def test_a_sharp_kernel_needs_no_float64_fallback():
 
 
 @every_solver
-def test_alpha_zero_is_the_lasso_with_its_own_gap(solver):
+def test_alpha_zero_is_the_lasso_with_its_own_gap(encode, solver):
     training, samples = problem()
     result = encode(training, samples, lam=0.05, alpha=0, solver=solver)
     assert relative_gaps(training, samples, result.codes, lam=0.05, alpha=0).max() <= 1e-6
@@ -82,7 +101,7 @@ def test_alpha_zero_is_the_lasso_with_its_own_gap(solver):
 
 
 @every_solver
-def test_lam_zero_is_ridge_regression(solver):
+def test_lam_zero_is_ridge_regression(encode, solver):
     training, samples = problem()
     rows = training.astype(float)
     pull = 0.15 * prior(rows, samples[0])
@@ -108,14 +127,14 @@ def awkward_problems():
 @pytest.mark.parametrize(
     ("training", "samples", "settings"), [pytest.param(*p[1:], id=p[0]) for p in awkward_problems()]
 )
-def test_awkward_data_is_certified(solver, training, samples, settings):
+def test_awkward_data_is_certified(encode, solver, training, samples, settings):
     result = encode(training, samples, lam=0.05, solver=solver, **settings)
     assert result.gap.max() <= 1e-6
     assert relative_gaps(training, samples, result.codes, lam=0.05, **settings).max() <= 1e-6
 
 
 @every_solver
-def test_a_tolerance_beyond_float32_is_met(solver):
+def test_a_tolerance_beyond_float32_is_met(encode, solver):
     training, samples = problem()
     result = encode(training, samples, lam=0.05, tol=1e-12, solver=solver)
     assert relative_gaps(training, samples, result.codes, lam=0.05).max() <= 1e-12
@@ -123,7 +142,7 @@ def test_a_tolerance_beyond_float32_is_met(solver):
 
 @every_solver
 @pytest.mark.parametrize("limit", [{"max_iter": 2}, {"tol": 1e-40}], ids=str)
-def test_a_missed_gap_is_reported_truly(solver, limit):
+def test_a_missed_gap_is_reported_truly(encode, solver, limit):
     training, samples = problem()
     with pytest.warns(ConvergenceWarning, match="5 of 5 samples"):
         result = encode(training, samples, lam=0.05, solver=solver, **limit)
@@ -132,7 +151,7 @@ def test_a_missed_gap_is_reported_truly(solver, limit):
 
 
 @every_solver
-def test_a_forbidden_row_is_as_good_as_absent(solver):
+def test_a_forbidden_row_is_as_good_as_absent(engine_for, solver):
     training, _ = problem()
     rows = np.array([0, 7, 149])
     result = engine_for(training, lam=0.05, solver=solver).solve(training[rows], forbidden=rows)
@@ -144,7 +163,7 @@ def test_a_forbidden_row_is_as_good_as_absent(solver):
 
 
 @pytest.mark.parametrize("use_gram", [True, False])
-def test_a_warm_start_that_needs_no_new_row_is_still_improved(use_gram):
+def test_a_warm_start_that_needs_no_new_row_is_still_improved(engine_for, use_gram):
     training, samples = problem()
     rough = engine_for(training, lam=0.05)
     engine = Engine(rough.dictionary, rough.objective, Plan("working-set", use_gram, 1.0))
@@ -153,7 +172,7 @@ def test_a_warm_start_that_needs_no_new_row_is_still_improved(use_gram):
 
 
 @every_solver
-def test_a_warm_start_saves_iterations(solver):
+def test_a_warm_start_saves_iterations(engine_for, solver):
     training, samples = problem()
     engine = engine_for(training, lam=0.05, solver=solver)
     cold = engine.solve(samples)
@@ -165,7 +184,7 @@ def test_a_warm_start_saves_iterations(solver):
 @pytest.mark.parametrize("solver", ["working-set", "fista"])
 @pytest.mark.parametrize("kernel", [{}, {"gamma": 1.5}], ids=["linear", "rbf"])
 def test_without_a_stored_gram_the_gap_covers_rows_outside_the_shortlist(
-    monkeypatch, solver, kernel
+    engine_for, monkeypatch, solver, kernel
 ):
     monkeypatch.setattr(dictionary, "GRAM_BYTES", 0)
     training, samples = problem(1300 if solver == "working-set" else 300, 30, 2)
@@ -175,20 +194,37 @@ def test_without_a_stored_gram_the_gap_covers_rows_outside_the_shortlist(
     assert relative_gaps(training, samples, result.codes, lam=0.02, **kernel).max() <= 1e-6
 
 
-def test_admm_refuses_a_matrix_that_is_too_large(monkeypatch):
+def test_codes_too_dense_for_a_working_set_on_the_gpu_are_finished(encode, monkeypatch):
+    monkeypatch.setattr(lockstep, "_MOST_MEMBERS", 160)
+    training, samples = problem(400, 60, 12)
+    samples[::2] *= 0.05
+    result = encode(training, samples, lam=0.02, solver="working-set")
+    assert result.codes.getnnz(axis=1).min() < 30 < 120 < result.codes.getnnz(axis=1).max()
+    assert relative_gaps(training, samples, result.codes, lam=0.02).max() <= 1e-6
+
+
+def test_a_sample_that_overflows_float32_leaves_the_others_certified(encode):
+    training, samples = problem()
+    samples[2] *= 1e25
+    result = encode(training, samples, lam=0.05, solver="working-set")
+    assert relative_gaps(training, samples, result.codes, lam=0.05)[[0, 1, 3, 4]].max() <= 1e-6
+    assert result.gap.max() <= 1e-6
+
+
+def test_admm_refuses_a_matrix_that_is_too_large(encode, monkeypatch):
     monkeypatch.setattr(dictionary, "GRAM_BYTES", 0)
     with pytest.raises(InputError, match="150 x 150"):
         encode(*problem(), gamma=1.0, solver="admm")
 
 
-def test_auto_follows_the_density_of_the_codes():
+def test_auto_follows_the_density_of_the_codes(engine_for):
     rows = unit(np.random.default_rng(0).normal(size=(700, 350))).astype(np.float32)
     assert LLKNNCoder(lam=0.01).fit(rows).solver_ == "admm"
     assert LLKNNCoder(lam=0.3).fit(rows).solver_ == "working-set"
     assert engine_for(rows, lam=0.01).plan == engine_for(rows.copy(), lam=0.01).plan
 
 
-def test_threads_change_no_bit():
+def test_threads_change_no_bit(encode):
     training, samples = problem(n_samples=600)
     one, two = (encode(training, samples, n_jobs=count).codes for count in (2, 3))
     assert (one != two).nnz == 0
@@ -208,7 +244,7 @@ def test_threads_change_no_bit():
 )
 def test_bad_input_names_its_cause(samples, settings, cause):
     with pytest.raises(InputError, match=cause):
-        encode(np.eye(2), samples, **settings)
+        llknn.encode(np.eye(2), samples, **settings)
 
 
 problems = st.fixed_dictionaries(
@@ -224,14 +260,14 @@ problems = st.fixed_dictionaries(
 @given(
     problems, st.integers(2, 200), st.integers(1, 50), st.sampled_from(["auto", "admm", "fista"])
 )
-def test_any_problem_is_certified(settings, n_rows, width, solver):
+def test_any_problem_is_certified(encode, settings, n_rows, width, solver):
     training, samples = problem(n_rows, width, 2)
     result = encode(training, samples, solver=solver, **settings)
     assert relative_gaps(training, samples, result.codes, **settings).max() <= 1e-6
 
 
 @given(problems, st.integers(0, 1000))
-def test_the_grouping_bound_of_theorem_3_1(settings, seed):
+def test_the_grouping_bound_of_theorem_3_1(encode, settings, seed):
     random = np.random.default_rng(seed)
     # Near twins make the bound tight enough to fail.
     training = unit(

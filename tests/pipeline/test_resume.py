@@ -30,9 +30,9 @@ def command(files):
 def solved_blocks(monkeypatch):
     blocks, original = [], solve._solve
 
-    def counting(run, unit, block, stored):
+    def counting(run, unit, block, *rest):
         blocks.append(block)
-        return original(run, unit, block, stored)
+        return original(run, unit, block, *rest)
 
     monkeypatch.setattr(solve, "_solve", counting)
     return blocks

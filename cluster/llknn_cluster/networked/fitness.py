@@ -45,7 +45,7 @@ class Requirements:
         return (
             self._version_fault()
             or self._memory_fault(memory_limit, threads)
-            or self._storage_fault()
+            or self._probed_fault()
         )
 
     def _version_fault(self) -> str | None:
@@ -69,10 +69,9 @@ class Requirements:
             + (f", or give it {fitting} thread(s)" if fitting >= 1 else "")
         )
 
-    def _storage_fault(self) -> str | None:
+    def _probed_fault(self) -> str | None:
         try:
-            if self.probe:
-                pickle.loads(self.probe)()
+            found = self.probe and pickle.loads(self.probe)()
         except ImportError as error:
             return cannot_load(error)
         except Exception as error:
@@ -80,7 +79,7 @@ class Requirements:
                 f"cannot see the storage ({one_line(error)}): "
                 "use a path or URL that the driver and every worker share"
             )
-        return None
+        return found if isinstance(found, str) else None
 
 
 def cannot_load(error: BaseException) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import llknn_pipeline as pipeline
+from llknn.devices import DEVICES
 from llknn.settings import Settings
 from llknn_pipeline.cli import text
 from llknn_pipeline.cli.cluster_options import cluster_options
@@ -26,6 +27,11 @@ out_model_option = click.option("--out", metavar="MODEL", required=True, help="T
 tune_option = click.option(
     "--tune", is_flag=True, help="Choose the settings that are not given, on training rows."
 )
+device_option = click.option(
+    "--device",
+    type=click.Choice(DEVICES.words, case_sensitive=False),
+    help="Where the workers solve; cuda is an NVIDIA GPU.  [default: cpu]",
+)
 block_option = click.option("--block-rows", type=int, help="Test rows a task.  [default: by shape]")
 
 
@@ -43,6 +49,7 @@ def evaluation_options(command: Command) -> Command:
         options_of(Settings),
         read_options,
         cluster_options,
+        device_option,
         block_option,
     ]
     for option in reversed(options):
@@ -114,6 +121,7 @@ def evaluate(**keywords: Any) -> None:
 @options_of(Settings)
 @read_options
 @cluster_options
+@device_option
 def fit(**keywords: Any) -> None:
     """Fit a model on labelled data."""
     _work("fit", text.store, **keywords)
@@ -134,6 +142,7 @@ def fit(**keywords: Any) -> None:
 @json_option
 @read_options
 @cluster_options
+@device_option
 @block_option
 def predict(**keywords: Any) -> None:
     """Label data with a model."""
@@ -192,6 +201,7 @@ def explain(as_json: bool, **keywords: Any) -> None:
 @click.option("--top", default=20, show_default=True, help="How many suspects to list.")
 @json_option
 @cluster_options
+@device_option
 def audit(**keywords: Any) -> None:
     """Rank a model's training labels, most suspect first."""
     _work("audit", text.audit, **keywords)

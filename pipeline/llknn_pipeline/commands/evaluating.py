@@ -42,6 +42,7 @@ def evaluate(
     tune: bool = False,
     compare: str | Iterable[str] = (),
     block_rows: int | None = None,
+    device: str = "cpu",
     on_progress: Progress | None = None,
     **options: Any,
 ) -> dict[str, Any]:
@@ -57,7 +58,7 @@ def evaluate(
     )  # fmt: skip
     job = Evaluation(
         data, [Point.of(values)], read, cluster, test, test_features, test_labels,
-        out, export, tune, compare, block_rows, command=command,
+        out, export, tune, compare, block_rows, device, command=command,
     )  # fmt: skip
     return run_evaluation(job, on_progress)
 
@@ -78,7 +79,7 @@ def run_evaluation(job: Evaluation, on_progress: Progress | None) -> dict[str, A
             job.read.groups,
         ]
         export = checked_file(job.export, FORMATS, inputs)
-    with workspace(job.out, KIND, job.cluster, on_progress) as space:
+    with workspace(job.out, KIND, job.cluster, on_progress, job.device) as space:
         space.require_same(request)
         data = space.read(job.data, "data", job.read, labelled=True)
         test = None
@@ -106,7 +107,7 @@ def run_evaluation(job: Evaluation, on_progress: Progress | None) -> dict[str, A
                 "tuned": tuned,
                 "seconds": seconds,
             }
-            finish(run, space.runner, space.on_progress, began, **facts)
+            finish(run, space.runner, space.device, space.on_progress, began, **facts)
         result = run.metrics()
         if export:
             from llknn_pipeline.stages.export import result_tables, write_table

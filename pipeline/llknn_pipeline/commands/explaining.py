@@ -13,7 +13,7 @@ from llknn.audit import audit as audit_model
 from llknn.errors import InputError
 from llknn.explanation import explain as explain_samples
 from llknn.settings import Allowed
-from llknn_pipeline.commands.workspace import lazy_cluster, require_visible
+from llknn_pipeline.commands.workspace import checked_device, lazy_cluster, worker_fault
 from llknn_pipeline.request import Location, Progress, sort_options
 from llknn_pipeline.stages import memory
 from llknn_pipeline.stages.export import FORMATS, checked_file, id_column, write_table
@@ -63,6 +63,7 @@ def audit(
     *,
     export: Location | None = None,
     top: int | None = None,
+    device: str = "cpu",
     on_progress: Progress | None = None,
     **options: Any,
 ) -> dict[str, Any]:
@@ -72,13 +73,14 @@ def audit(
     export has every row. `cluster` may be a `distributed.Client`.
     """
     _, cluster, _ = sort_options(options)
+    device = checked_device(device, cluster)
     top = Allowed(int, 1, words=(None,)).check("top", top)
     stored = ModelStore.open(absolute(model))
     target = None if export is None else checked_file(export, FORMATS, stored.sources)
     head, shape = stored.heads[0], memory.Shape(stored.n_rows, stored.form.width, stored.width)
     with lazy_cluster(cluster) as runner:
         runner.check(
-            probe=partial(require_visible, stored.location),
+            probe=partial(worker_fault, device, stored.location),
             shared_bytes=memory.PROCESS_BYTES + memory.model_bytes(shape, head.settings, head.plan),
             task_bytes=memory.solve_bytes(shape, head.settings, 512, head.plan),
         )
@@ -86,7 +88,7 @@ def audit(
         classes = np.array(stored.classes, object)
         report = on_progress or (lambda *_: None)
         report("audit", 0, 1)
-        found = audit_model(stored.load(), classes, stored.ids, load, runner.map)
+        found = audit_model(stored.load(), classes, stored.ids, load, runner.map, device)
         report("audit", 1, 1)
     conflict_of = {name: number for number, names in enumerate(found.conflicts) for name in names}
     table = pa.table(

@@ -36,6 +36,7 @@ def fit(
     *,
     out: Location,
     tune: bool = False,
+    device: str = "cpu",
     on_progress: Progress | None = None,
     **options: Any,
 ) -> dict[str, Any]:
@@ -49,7 +50,7 @@ def fit(
     fixed = {"fixed": sorted(fixed_for_tuning(point.given)) if tune else None}
     request = {"task": "fit", "points": [point.settings.as_dict() | fixed], "tune": bool(tune)}
     with (
-        workspace(out, KIND, cluster, on_progress) as space,
+        workspace(out, KIND, cluster, on_progress, device) as space,
         _training_data(space, request, data, read) as dataset,
     ):
         if not space.store.complete:
@@ -67,19 +68,25 @@ def fit(
             fields["notes"], variant = dataset.notes, point.given
             if tune:
                 space.on_progress("tune", 0, 1)
-                tuned = tuned_settings(space.store, "tune", dataset, rows, variant, space.runner)
+                tuned = tuned_settings(
+                    space.store, "tune", dataset, rows, variant, space.runner, device
+                )
                 fields["tuned"], variant = [tuned], variant | tuned["chosen"]
                 space.on_progress("tune", 1, 1)
             space.on_progress("fit", 0, 1)
-            task = partial(_fit_task, space.store.location, dataset.location, variant, fields)
+            task = partial(
+                _fit_task, space.store.location, dataset.location, variant, device, fields
+            )
             space.runner.run({"fit": Step(task)}, "fit")
             space.on_progress("fit", 1, 1)
     return info(out)
 
 
-def _fit_task(location: str, data: str, variant: dict[str, Any], fields: dict[str, Any]) -> None:
+def _fit_task(
+    location: str, data: str, variant: dict[str, Any], device: str, fields: dict[str, Any]
+) -> None:
     dataset = Dataset.open(data)
-    fit_into(location, dataset, training_rows(dataset), [variant], **fields)
+    fit_into(location, dataset, training_rows(dataset), [variant], device, **fields)
 
 
 def add(

@@ -40,6 +40,7 @@ class Evaluation:
     tune: bool = False
     compare: str | Iterable[str] = ()
     block_rows: int | None = None
+    device: str = "cpu"
     title: str | None = None
     command: str | None = None
 
@@ -98,7 +99,9 @@ def plan_evaluation(
             space.on_progress("tune", len(tuned), len(pairs))
             marker = f"tune-{number}-{split}"
             tuned.append(
-                tuned_settings(space.store, marker, data, splits[split][0], variant, space.runner)
+                tuned_settings(
+                    space.store, marker, data, splits[split][0], variant, space.runner, job.device
+                )
             )
             variant = variant | tuned[-1]["chosen"]
             space.on_progress("tune", len(tuned), len(pairs))

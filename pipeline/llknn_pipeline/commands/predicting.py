@@ -38,6 +38,7 @@ def predict(
     keep_codes: bool = False,
     skip_done: Location | Iterable[Location] = (),
     block_rows: int | None = None,
+    device: str = "cpu",
     on_progress: Progress | None = None,
     **options: Any,
 ) -> dict[str, Any]:
@@ -73,7 +74,7 @@ def predict(
         block_rows=block_rows,
         **options,
     )
-    with workspace(out, KIND, cluster, on_progress) as space:
+    with workspace(out, KIND, cluster, on_progress, device) as space:
         space.require_same(request)
         if earlier and export and space.store.manifest.get("export") != export and exists(export):
             raise InputError(
@@ -100,7 +101,7 @@ def predict(
             )
             run.write_plan(stored.classes, dataset, [{"test": rows}], [unit])
             facts = {"notes": dataset.notes, "skipped": dataset.n_rows - len(rows)}
-            finish(run, space.runner, space.on_progress, began, seconds=seconds, **facts)
+            finish(run, space.runner, device, space.on_progress, began, seconds=seconds, **facts)
         result = run.metrics() | ({} if out is None else {"run": run.location})
         if export is not None:
             write_table(export, result_tables(run))

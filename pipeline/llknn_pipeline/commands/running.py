@@ -25,7 +25,7 @@ def run(
 ) -> dict[str, Any]:
     """Run a job file, and return the metrics. Any keyword of `evaluate` overrides the file's."""
     parsed = read_job(os.fspath(job))
-    given = {name: options.pop(name) for name in (*_OWN, "block_rows") if name in options}
+    given = {name: options.pop(name) for name in (*_OWN, "block_rows", "device") if name in options}
     given = {name: value for name, value in given.items() if value is not None}
     keys = dict(parsed.keys)
     if "test" in given or options.keys() & Protocol.KINDS:

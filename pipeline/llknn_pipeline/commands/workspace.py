@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
 
+from llknn.devices import DEVICES, open_device
 from llknn.errors import InputError
 from llknn.settings import spell
 from llknn_cluster import ClusterOptions, ClusterUsageError, Graph, Runner, open_cluster
@@ -57,16 +58,30 @@ def lazy_cluster(options: ClusterOptions) -> Iterator[Runner]:
         yield LazyRunner(options, stack)
 
 
-def require_visible(*locations: str) -> None:
-    """The check that each worker runs before a job."""
+def checked_device(device: Any, cluster: ClusterOptions) -> str:
+    """The device's name. Where tasks run on this machine, it must be usable now."""
+    if cluster.cluster in ("threads", "local"):
+        open_device(device)
+    return DEVICES.check("device", device)
+
+
+def worker_fault(device: str, *locations: str) -> str | None:
+    """The check that each worker runs before a job: see `Runner.check`."""
     for location in locations:
         if read_manifest(location) is None:
             raise FileNotFoundError(f"there is no store at {location}")
+    try:
+        open_device(device)
+    except InputError as error:
+        return f"cannot solve: {error}"
+    return None
 
 
 class Workspace:
-    def __init__(self, store: Store, runner: Runner, on_progress: Progress | None) -> None:
-        self.store, self.runner = store, runner
+    def __init__(
+        self, store: Store, runner: Runner, device: str, on_progress: Progress | None
+    ) -> None:
+        self.store, self.runner, self.device = store, runner, device
         self.on_progress: Progress = on_progress or (lambda *_: None)
         self.imported: list[str] = []  # The stores that this command added within its own.
 
@@ -115,13 +130,12 @@ class Workspace:
                 f"{self.store.location} was begun by llknn {begun_by}; finish it with that "
                 "release, or give another --out"
             )
-        self.store.update(
-            request=request, versions=versions, complete=False, failure=None, **fields
-        )
+        fields |= {"request": request, "versions": versions, "device": self.device}
+        self.store.update(complete=False, failure=None, **fields)
 
     def check_cluster(self, inputs: list[str], shared_bytes: int, task_bytes: int) -> None:
         self.runner.check(
-            probe=partial(require_visible, self.store.location, *inputs),
+            probe=partial(worker_fault, self.device, self.store.location, *inputs),
             shared_bytes=PROCESS_BYTES + shared_bytes,
             task_bytes=task_bytes,
         )
@@ -152,16 +166,21 @@ def remove_store(location: str) -> None:
 
 @contextmanager
 def workspace(
-    out: Location | None, kind: str, cluster: ClusterOptions, on_progress: Progress | None
+    out: Location | None,
+    kind: str,
+    cluster: ClusterOptions,
+    on_progress: Progress | None,
+    device: str = "cpu",
 ) -> Iterator[Workspace]:
     """Claim `out`, or without it a temporary store. Bad input leaves `out` as it was."""
+    device = checked_device(device, cluster)
     with ExitStack() as stack:
         if out is None:
             if isinstance(cluster.cluster, str) and cluster.cluster not in ("threads", "local"):
                 raise InputError("a remote cluster needs --out, on storage that its workers share")
             out = f"{stack.enter_context(tempfile.TemporaryDirectory(prefix='llknn-'))}/{kind}"
         store = stack.enter_context(claim(absolute(out), kind))
-        space = Workspace(store, stack.enter_context(lazy_cluster(cluster)), on_progress)
+        space = Workspace(store, stack.enter_context(lazy_cluster(cluster)), device, on_progress)
         had_request = "request" in store.manifest
         try:
             yield space

@@ -24,7 +24,7 @@ def choose_block_rows(n_train: int, dimensions: int, rows_in_run: int) -> int:
     return min(most, 2 ** int(math.log2(max(wanted, fewest))))
 
 
-def execute(run: Run, runner: Runner, on_progress: Progress) -> Summary:
+def execute(run: Run, runner: Runner, device: str, on_progress: Progress) -> Summary:
     """Run every task. Those whose results are stored and whole only hand in their summaries."""
     graph: Graph = {}
     leaves: dict[str, None] = {}
@@ -36,9 +36,10 @@ def execute(run: Run, runner: Runner, on_progress: Progress) -> Summary:
     for unit in run.units:
         needs: tuple[str, ...] = ()
         if run.request["task"] == "evaluate":
-            needs = (add(f"fit-{unit.number}", fit_unit, unit.number),)
+            needs = (add(f"fit-{unit.number}", fit_unit, unit.number, device),)
         for block in range(unit.n_blocks):
-            leaves[add(unit.marker(block), solve_block, unit.number, block, needs=needs)] = None
+            key = add(unit.marker(block), solve_block, unit.number, block, device, needs=needs)
+            leaves[key] = None
         for name in run.request["compare"]:
             if (key := baseline_key(name, unit)) not in graph:
                 leaves[add(key, run_baseline, name, unit.number)] = None

@@ -23,10 +23,10 @@ def is_whole(run: Run) -> bool:
 
 
 def finish(
-    run: Run, runner: Runner, on_progress: Progress, began: float, **facts: Any
+    run: Run, runner: Runner, device: str, on_progress: Progress, began: float, **facts: Any
 ) -> dict[str, Any]:
     """Run what is missing, then store the metrics and mark the run complete."""
-    summary = execute(run, runner, on_progress)
+    summary = execute(run, runner, device, on_progress)
     markers = {}
     for unit in run.units:
         model = ModelStore.open(run.locate(unit.model))

@@ -30,26 +30,31 @@ def _read_blocks(location: str, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def fit_into(
-    location: str, dataset: Dataset, rows: np.ndarray, variants: list[dict[str, Any]], **fields: Any
+    location: str,
+    dataset: Dataset,
+    rows: np.ndarray,
+    variants: list[dict[str, Any]],
+    device: str,
+    **fields: Any,
 ) -> None:
     """Fit on `rows`, and write the model. Its manifest comes last, so it never looks done early."""
     began = time.perf_counter()
     training, classes = training_set(dataset, rows)
-    model = fit_model(training, [Settings.of(variant) for variant in variants])
+    model = fit_model(training, [Settings.of(variant) for variant in variants], device)
     seconds = time.perf_counter() - began
     ids = dataset.ids()[rows]
     store = Store.new(location, KIND)
     ModelStore.write(store, model, classes, ids, dataset.form, seconds=seconds, **fields)
 
 
-def fit_unit(location: str, identity: str, number: int) -> None:
+def fit_unit(location: str, identity: str, number: int, device: str) -> None:
     """Fit one unit of an evaluation, unless its model is there already, and whole."""
     run = Run.for_task(location, identity)
     unit = run.units[number]
     if not is_fitted(run, unit):
         dataset, rows = Dataset.open(run.input("train")), run.rows(unit.split, "train")
         owner = [identity, unit.variants]
-        fit_into(run.locate(unit.model), dataset, rows, unit.variants, owner=owner)
+        fit_into(run.locate(unit.model), dataset, rows, unit.variants, device, owner=owner)
 
 
 def is_fitted(run: Run, unit: Unit) -> bool:

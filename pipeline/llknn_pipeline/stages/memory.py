@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from llknn.defaults import KERNEL_ROWS, most_dimensions
+from llknn.devices.cpu import CPU
 from llknn.settings import Settings
 from llknn.solvers.dictionary import GRAM_BYTES
-from llknn.solvers.engine import batch_rows
 from llknn.solvers.plan import Plan
 
 # The interpreter, with NumPy, SciPy, numba, Zarr and Dask loaded.
@@ -49,7 +49,7 @@ def model_bytes(shape: Shape, settings: Settings, plan: Plan | None = None) -> i
 def solve_bytes(shape: Shape, settings: Settings, block_rows: int, plan: Plan | None = None) -> int:
     """What one block task holds."""
     arrays = 12 if _is_batched(shape, settings, plan) else 2
-    batch = min(block_rows, batch_rows(shape.n_rows)) * shape.n_rows * _real_bytes(settings)
+    batch = min(block_rows, CPU.batch_rows(shape.n_rows)) * shape.n_rows * _real_bytes(settings)
     return _READING_BYTES + 8 * block_rows * shape.dimensions + arrays * batch
 
 

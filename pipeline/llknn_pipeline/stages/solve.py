@@ -43,7 +43,9 @@ def block_owner(run: Run, unit: Unit, model: ModelStore, block: int) -> str:
     return fingerprint([run.identity, model.digest, test_rows, unit.number, unit.block_rows, block])
 
 
-def solve_block(location: str, identity: str, number: int, block: int, *_fitted: None) -> Summary:
+def solve_block(
+    location: str, identity: str, number: int, block: int, device: str, *_fitted: None
+) -> Summary:
     """Solve one block, unless its results are there already, and whole."""
     run = Run.for_task(location, identity)
     unit = run.units[number]
@@ -54,13 +56,13 @@ def solve_block(location: str, identity: str, number: int, block: int, *_fitted:
     if marker := run.store.marker(unit.marker(block), owner):
         summary = marker["summary"]
     else:
-        summary = _solve(run, unit, block, stored)
+        summary = _solve(run, unit, block, stored, device)
         run.store.seal(unit.marker(block), owner, summary)
     tallies = {(number, head): Tally.from_json(t) for head, t in enumerate(summary["tallies"])}
     return Summary(tallies, Counter(summary["seconds"]))
 
 
-def _solve(run: Run, unit: Unit, block: int, stored: ModelStore) -> dict[str, Any]:
+def _solve(run: Run, unit: Unit, block: int, stored: ModelStore, device: str) -> dict[str, Any]:
     clock = [time.perf_counter()]
     model, dataset = stored.load(), open_test_data(run)
     rows = run.rows(unit.split, "test", unit.block(block))
@@ -73,7 +75,8 @@ def _solve(run: Run, unit: Unit, block: int, stored: ModelStore) -> dict[str, An
     seen = model.has_seen(np.concatenate(digests))
     clock.append(time.perf_counter())
 
-    decisions = model.decide(np.concatenate(samples), keep_codes=run.request["keep_codes"])
+    keep_codes = run.request["keep_codes"]
+    decisions = model.on(device).decide(np.concatenate(samples), keep_codes=keep_codes)
     clock.append(time.perf_counter())
 
     # Models index their own classes, and results the run's. The last entry keeps -1 as it is.

@@ -18,6 +18,7 @@ def tuned_settings(
     rows: np.ndarray,
     fixed: dict[str, Any],
     runner: Runner,
+    device: str,
 ) -> dict[str, Any]:
     """The settings chosen on `rows`, their held-out accuracy, and what the search took."""
     from llknn.tuning.search import tune
@@ -27,7 +28,7 @@ def tuned_settings(
     if marker := handle.marker(name, owner):
         return marker["summary"]
     began = time.perf_counter()
-    tuned = vars(tune(training_set(dataset, rows)[0], fixed, runner.map))
+    tuned = vars(tune(training_set(dataset, rows)[0], fixed, runner.map, device))
     summary = tuned | {"seconds": time.perf_counter() - began}
     handle.seal(name, owner, summary)
     return summary

@@ -62,7 +62,7 @@ class ModelStore:
         store.finish(shape=model.rows.shape, **fields)
         written = cls(store)
         with _loading:
-            _remember(written.digest, model)
+            _remember(written.digest, model.on("cpu"))
         return written
 
     @cached_property
