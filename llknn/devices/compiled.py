@@ -21,18 +21,22 @@ _OPTIONS: dict[str, Any] = {
 }
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _compiling = threading.Lock()
-_helpers: dict[tuple[Any, np.dtype], Any] = {}
+_helpers: dict[tuple[Any, str], Any] = {}
 
 
 class Kernel:
     """A function with one fixed signature for each precision, which its first argument sets.
 
     Argument types are `real` (that precision) or a numba type name, then `[]`, `[,]` or `[,,]`
-    for a contiguous array, then `!` if the kernel writes to it.
+    for a contiguous array, then `!` if the kernel writes to it. `constants` replace globals of
+    the same name in the function and its helpers, so that branches on them cost nothing.
     """
 
-    def __init__(self, function: Any, arguments: str, team_lanes: int) -> None:
+    def __init__(
+        self, function: Any, arguments: str, team_lanes: int = 1, **constants: bool
+    ) -> None:
         self._function, self._arguments, self._lanes = function, arguments.split(), team_lanes
+        self._constants = constants
         self._versions: dict[np.dtype, Callable[..., Any]] = {}
 
     def __call__(self, first: np.ndarray, *rest: Any) -> Any:
@@ -47,33 +51,29 @@ class Kernel:
         return launcher(self._function, first.dtype, self._lanes)(first, *typed)
 
     def _compile(self, dtype: np.dtype) -> Callable[..., Any]:
+        variant = "_".join([str(dtype), *(name for name, on in self._constants.items() if on)])
         files = {self._function.__code__.co_filename, __file__}
 
         def compile_helper(twin: Any) -> Any:
             files.add(twin.__code__.co_filename)
-            twin.__qualname__ += f"_{dtype}"
+            twin.__qualname__ += f"_{variant}"
             inner = numba.njit(twin, **_INNER, **_OPTIONS)
-            return _helpers.setdefault((twin.__code__, dtype), inner)
+            return _helpers.setdefault((twin.__code__, variant), inner)
 
         words = {"real": dtype.type} | ({"exp": lanes.exp_float32} if dtype == np.float32 else {})
         with _compiling:
             if dtype not in self._versions:
-                twin = translate(self._function, words, compile_helper)
+                twin = translate(self._function, words | self._constants, compile_helper)
                 # The name picks numba's cache file. That cache would miss a change to a helper,
                 # and two processes that add two signatures to one file can corrupt it.
                 source = zlib.crc32(b"".join(Path(file).read_bytes() for file in sorted(files)))
-                twin.__qualname__ += f"_{dtype}_{source:x}"
+                twin.__qualname__ += f"_{variant}_{source:x}"
                 signature = tuple(_parse(name, dtype) for name in self._arguments)
                 try:
                     self._versions[dtype] = numba.njit(signature, cache=True, **_OPTIONS)(twin)
                 except (RuntimeError, OSError):  # No cache folder can be written.
                     self._versions[dtype] = numba.njit(signature, **_OPTIONS)(twin)
             return self._versions[dtype]
-
-
-def kernel(arguments: str) -> Callable[[Callable[..., Any]], Kernel]:
-    """A kernel for the CPU alone."""
-    return vectorized(arguments, 1)
 
 
 def vectorized(arguments: str, team_lanes: int = 256) -> Callable[[Callable[..., Any]], Kernel]:

@@ -12,7 +12,7 @@ from llknn.solvers.rounds import (
     round_target,
     sweeps_allowed,
 )
-from llknn.solvers.sweeps import aligned, descend, padded
+from llknn.solvers.sweeps import BY_GRAM, aligned, descend, padded
 
 # A round adds this many rows to the working set, or this share of the support if that is more.
 _NEW_ROWS = 40
@@ -49,7 +49,6 @@ def _subtract_products(
 
 def solve_restricted(
     matrix: np.ndarray,
-    is_gram: bool,
     rows: np.ndarray,
     diagonal: np.ndarray,
     linear: np.ndarray,
@@ -67,7 +66,7 @@ def solve_restricted(
 ) -> tuple[float, int, float]:
     """Solve one sample's problem on `rows` of `matrix`, updating `code` and `slope` in place.
 
-    `matrix` is the training rows, or a Gram matrix of which `rows` is all. It stops at `tol`, or
+    `matrix` is the training rows, or `BY_GRAM` a Gram matrix of which `rows` is all. It stops at `tol`, or
     at the share `enough` of the first gap. Returns the relative gap on these rows, the sweeps
     made, and how far `Bv` moved.
     """
@@ -96,13 +95,13 @@ def solve_restricted(
         )
         # Gathering from a Gram matrix is dear, so its members stay while there is room.
         joining = 0
-        for i in range(size * is_gram):
+        for i in range(size * BY_GRAM):
             joining += excess[i] > level
-        if not (is_gram and n) or n + joining > len(block):
+        if not (BY_GRAM and n) or n + joining > len(block):
             n, room = 0, padded(min(size, 2 * wanted))
             for i in range(size):
                 is_member[i] = 0
-            shape = (room, room) if is_gram else (wanted, padded(width))
+            shape = (room, room) if BY_GRAM else (wanted, padded(width))
             block = aligned(shape[0] * shape[1], scratch).reshape(shape)
         for i in range(size):
             if (code[i] != 0) | (excess[i] > level) and not is_member[i]:
@@ -115,15 +114,14 @@ def solve_restricted(
             i = int(np.int64(members[k]))
             curvature[k], set_slope[k], set_code[k] = diagonal[rows[i]] + alpha, slope[i], code[i]
             mean_curvature += curvature[k] / n
-            if not is_gram:
+            if not BY_GRAM:
                 source = matrix[rows[i]]
                 for j in range(width):
                     block[k, j] = source[j]
                 for j in range(width, block.shape[1]):
                     block[k, j] = 0
-        gram = matrix[: len(matrix) * is_gram]
         sweeps += descend(
-            gram, members, filled, block, padded(n if is_gram else width), curvature, set_slope,
+            matrix, members, filled, block, padded(n if BY_GRAM else width), curvature, set_slope,
             set_code, half, alpha, momentum_cap(alpha, mean_curvature, stalled),
             round_target(gap, tol, alpha, held, added), sweeps_allowed(sweeps, max_sweeps),
         )  # fmt: skip
@@ -132,12 +130,12 @@ def solve_restricted(
         support = 0
         for k in range(n):
             code[members[k]] = weights[support] = set_code[k]
-            used[support] = members[k] if is_gram else k
+            used[support] = members[k] if BY_GRAM else k
             support += set_code[k] != 0
         while support % 4:
             used[support], weights[support] = used[0], 0
             support += 1
-        if is_gram:
+        if BY_GRAM:
             _combine(matrix, used[:support], weights, total)
             for i in range(size):
                 slope[i] = linear[i] - total[i]

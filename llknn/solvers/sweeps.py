@@ -7,6 +7,8 @@ from llknn.solvers.rounds import next_momentum
 
 # Rows are padded to this many values, so that no vector loop ends in a scalar one.
 _VECTOR = 32
+# Whether the kernel works on a Gram matrix or on the training rows. Each kernel sets its own.
+BY_GRAM = False
 
 
 def padded(count: int) -> int:
@@ -42,10 +44,10 @@ def descend(
     fixed order needs about 60 times the sweeps, and a full gradient step is as short as their
     largest eigenvalue. FISTA's momentum, with restart, joins the sweeps.
 
-    `block` holds the members' rows. Given a `gram` it holds their part of that instead, of which
+    `block` holds the members' rows. `BY_GRAM` it holds their part of `gram` instead, of which
     a row is `filled` in only when its coordinate first moves.
     """
-    size, is_gram = len(code), len(gram) > 0
+    size = len(code)
     # `moved` is the change since the start in Kv, or in Bv without a Gram matrix.
     moved, last_moved = aligned(width, code[:0]), np.zeros(width, code.dtype)
     last_code, step = np.empty(size, code.dtype), np.empty(size, code.dtype)
@@ -65,7 +67,7 @@ def descend(
             order[i], order[other] = order[other], order[i]
         violation = progress = real(0)
         for k in order:
-            if is_gram:
+            if BY_GRAM:
                 lost = moved[k]
             else:
                 lost = real(0)
@@ -75,7 +77,7 @@ def descend(
             new = (pulled - min(max(pulled, -edge), edge)) * step[k]
             change = new - code[k]
             if change != 0:
-                if is_gram and filled[k] < size:
+                if BY_GRAM and filled[k] < size:
                     for column in range(np.uint64(filled[k]), np.uint64(size)):
                         block[k, column] = gram[members[k], members[column]]
                     for j in range(size, width):

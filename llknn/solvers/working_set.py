@@ -10,13 +10,14 @@ A kernel takes a whole batch, so that threads seldom wait for the interpreter.
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from llknn.devices.compiled import Kernel, kernel
+from llknn.devices.compiled import Kernel
 from llknn.devices.lanes import real
 from llknn.solvers.certificate import certify
 from llknn.solvers.dictionary import Dictionary, rbf
 from llknn.solvers.problem import Problem, Solution
 from llknn.solvers.restricted import solve_restricted
 from llknn.solvers.shortlist import shortlist
+from llknn.solvers.sweeps import BY_GRAM
 
 _MAX_PASSES = 100
 # Dask's workers hand freed memory straight back, so a batch's samples share this much.
@@ -32,6 +33,7 @@ _BATCH = (
     "real[,] real[] real[,] float64[] float64[,] int64[] float64 float64 float64 int64 "
     "float64[] int64[] int64[] float64[]! int64[]! real[]!"
 )
+_PASS = "float64 float64 real[,] boolean[]!"
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -60,7 +62,7 @@ class WorkingSet:
             return csr_matrix(found, shape=codes.shape)
 
         if self._gram is not None:
-            return Solution(run(_solve_on_gram, self._gram, start), gap, sweeps), 0
+            return Solution(run(_ON_GRAM, self._gram, start), gap, sweeps), 0
         codes, n_passes = start, 0
         is_pending, products = np.ones(len(problem), bool), np.empty_like(problem.linear)
         for _ in range(_MAX_PASSES):
@@ -71,7 +73,7 @@ class WorkingSet:
             else:
                 found = np.zeros_like(products[:1])
             rest = dictionary.gamma or 0.0, _reach(dictionary), found, is_pending
-            codes = run(_solve_on_shortlists, dictionary.rows, codes, *rest)
+            codes = run(_ON_KERNEL if dictionary.gamma else _ON_ROWS, dictionary.rows, codes, *rest)
             if not is_pending.any():
                 break
         if len(unchecked := np.flatnonzero(np.isnan(gap))):
@@ -103,7 +105,6 @@ def _append(codes: Csr, sample: int, rows: np.ndarray, code: np.ndarray) -> Csr:
     return values, columns, bounds
 
 
-@kernel(_BATCH)
 def _solve_on_gram(
     gram: np.ndarray,
     diagonal: np.ndarray,
@@ -134,14 +135,13 @@ def _solve_on_gram(
             for i in range(size):
                 slope[i] -= weight * row[i]
         gap[s], sweeps[s], _ = solve_restricted(
-            gram, True, rows, diagonal, linear[s], slope, code, forbidden[s], constant[s],
+            gram, rows, diagonal, linear[s], slope, code, forbidden[s], constant[s],
             noise[s], half, alpha, tol, 0.0, max_sweeps, scratch,
         )  # fmt: skip
         codes = _append(codes, s, rows, code)
     return codes
 
 
-@kernel(f"{_BATCH} float64 float64 real[,] boolean[]!")
 def _solve_on_shortlists(
     training: np.ndarray,
     diagonal: np.ndarray,
@@ -178,15 +178,18 @@ def _solve_on_shortlists(
         product, count = products[turn % len(products)], max(fewest, len(used) * 3 // 2)
         rows, code, slope, rest = shortlist(linear[s], product, used, weights, forbidden[s], count)
         own, places = np.empty(len(rows), real), np.empty(len(rows), np.int64)
-        gram = np.empty((len(rows), len(rows)) if gamma else (0, 0), real)
         for k in range(len(rows)):
-            own[k], places[k] = linear[s, rows[k]], k if gamma else rows[k]
-        for k in range(len(gram)):
-            for j in range(k + 1):
-                gram[k, j] = gram[j, k] = rbf(training[rows[k]], training[rows[j]], gamma)
+            own[k], places[k] = linear[s, rows[k]], k if BY_GRAM else rows[k]
+        if BY_GRAM:
+            matrix = np.empty((len(rows), len(rows)), real)
+            for k in range(len(rows)):
+                for j in range(k + 1):
+                    matrix[k, j] = matrix[j, k] = rbf(training[rows[k]], training[rows[j]], gamma)
+        else:
+            matrix = training
         enough = _ROUGH_SHARE if rest > half else 0.0
         found, made, moved = solve_restricted(
-            gram if gamma else training, gamma > 0, places, diagonal, own, slope, code, -1,
+            matrix, places, diagonal, own, slope, code, -1,
             constant[s], noise[s], half, alpha, tol, enough, max_sweeps - sweeps[s], scratch,
         )  # fmt: skip
         if rest + moved * reach <= half and found <= tol:
@@ -195,3 +198,8 @@ def _solve_on_shortlists(
         codes, turn = _append(codes, s, rows, code), turn + 1
         sweeps[s] += made
     return codes
+
+
+_ON_GRAM = Kernel(_solve_on_gram, _BATCH, BY_GRAM=True)
+_ON_ROWS = Kernel(_solve_on_shortlists, f"{_BATCH} {_PASS}", BY_GRAM=False)
+_ON_KERNEL = Kernel(_solve_on_shortlists, f"{_BATCH} {_PASS}", BY_GRAM=True)
