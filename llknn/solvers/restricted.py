@@ -4,6 +4,7 @@ import numpy as np
 
 from llknn.devices.lanes import real
 from llknn.solvers.certificate import relative_gap
+from llknn.solvers.members import admit_by_gram, admit_by_rows
 from llknn.solvers.rounds import (
     count_stalled,
     find_violators,
@@ -12,7 +13,7 @@ from llknn.solvers.rounds import (
     round_target,
     sweeps_allowed,
 )
-from llknn.solvers.sweeps import BY_GRAM, aligned, descend, padded
+from llknn.solvers.sweeps import BY_GRAM, descend, padded
 
 # A round adds this many rows to the working set, or this share of the support if that is more.
 _NEW_ROWS = 40
@@ -75,8 +76,8 @@ def solve_restricted(
     for i in range(size):
         first_code[i], first_slope[i] = code[i], slope[i]
     excess, total, weights = np.empty(size, real), np.empty(width, real), np.empty(size + 4, real)
-    members, filled = np.empty(size, np.uint32), np.empty(size, np.int64)
-    is_member, used = np.zeros(size, np.uint8), np.empty(size + 4, np.int64)
+    members, used = np.empty(size + 1, np.uint32), np.empty(size + 4, np.int64)
+    is_wanted = np.empty(size, np.uint8)
     block = np.empty((0, 0), real)
     n = sweeps = stalled = 0
     best = np.inf
@@ -90,23 +91,19 @@ def solve_restricted(
         if is_over(gap, allowance, tol, stalled) or sweeps >= max_sweeps:
             break
 
-        level, wanted, held, added = find_violators(
+        level, _, held, added = find_violators(
             slope, code, half, alpha, _NEW_ROWS, _NEW_SHARE, excess
         )
-        # Gathering from a Gram matrix is dear, so its members stay while there is room.
-        joining = 0
-        for i in range(size * BY_GRAM):
-            joining += excess[i] > level
-        if not (BY_GRAM and n) or n + joining > len(block):
-            n, room = 0, padded(min(size, 2 * wanted))
-            for i in range(size):
-                is_member[i] = 0
-            shape = (room, room) if BY_GRAM else (wanted, padded(width))
-            block = aligned(shape[0] * shape[1], scratch).reshape(shape)
         for i in range(size):
-            if (code[i] != 0) | (excess[i] > level) and not is_member[i]:
-                members[n], filled[n], is_member[i] = i, 0, 1
-                n += 1
+            is_wanted[i] = (code[i] != 0) | (excess[i] > level)
+        if BY_GRAM:
+            block, n = admit_by_gram(matrix, block, members, n, is_wanted, scratch)
+        else:
+            n = 0
+            for i in range(size):
+                members[n] = i
+                n += is_wanted[i]
+            block = admit_by_rows(matrix, rows, members[:n], scratch)
 
         curvature, set_slope, set_code = np.empty(n, real), np.empty(n, real), np.empty(n, real)
         mean_curvature = 0.0
@@ -114,15 +111,9 @@ def solve_restricted(
             i = int(np.int64(members[k]))
             curvature[k], set_slope[k], set_code[k] = diagonal[rows[i]] + alpha, slope[i], code[i]
             mean_curvature += curvature[k] / n
-            if not BY_GRAM:
-                source = matrix[rows[i]]
-                for j in range(width):
-                    block[k, j] = source[j]
-                for j in range(width, block.shape[1]):
-                    block[k, j] = 0
         sweeps += descend(
-            matrix, members, filled, block, padded(n if BY_GRAM else width), curvature, set_slope,
-            set_code, half, alpha, momentum_cap(alpha, mean_curvature, stalled),
+            block, padded(n if BY_GRAM else width), curvature, set_slope, set_code, half, alpha,
+            momentum_cap(alpha, mean_curvature, stalled),
             round_target(gap, tol, alpha, held, added), sweeps_allowed(sweeps, max_sweeps),
         )  # fmt: skip
 

@@ -24,9 +24,6 @@ def aligned(count: int, spare: np.ndarray) -> np.ndarray:
 
 
 def descend(
-    gram: np.ndarray,
-    members: np.ndarray,
-    filled: np.ndarray,
     block: np.ndarray,
     width: int,
     curvature: np.ndarray,
@@ -44,8 +41,7 @@ def descend(
     fixed order needs about 60 times the sweeps, and a full gradient step is as short as their
     largest eigenvalue. FISTA's momentum, with restart, joins the sweeps.
 
-    `block` holds the members' rows. `BY_GRAM` it holds their part of `gram` instead, of which
-    a row is `filled` in only when its coordinate first moves.
+    `block` holds the members' rows or, `BY_GRAM`, their Gram matrix.
     """
     size = len(code)
     # `moved` is the change since the start in Kv, or in Bv without a Gram matrix.
@@ -77,12 +73,6 @@ def descend(
             new = (pulled - min(max(pulled, -edge), edge)) * step[k]
             change = new - code[k]
             if change != 0:
-                if BY_GRAM and filled[k] < size:
-                    for column in range(np.uint64(filled[k]), np.uint64(size)):
-                        block[k, column] = gram[members[k], members[column]]
-                    for j in range(size, width):
-                        block[k, j] = 0
-                    filled[k] = size
                 code[k] = new
                 for j in range(width):
                     moved[j] += change * block[k, j]
