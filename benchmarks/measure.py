@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -52,3 +53,13 @@ def print_table(header, rows):
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
+
+
+def run_parts(parts, by_default=None):
+    """For `python script.py DATA [PART ...]`: call each part with the data and a scratch folder."""
+    print(hardware(), "\n")
+    named = {part.__name__: part for part in parts}
+    for part in [named[name] for name in sys.argv[2:]] or by_default or parts:
+        print(part.__doc__, "\n")
+        with tempfile.TemporaryDirectory() as folder:
+            part(Path(sys.argv[1]), Path(folder))

@@ -2,12 +2,9 @@
 
 import json
 import os
-import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
-from distributed import Client, LocalCluster
 from sklearn.decomposition import PCA
 from threadpoolctl import threadpool_limits
 
@@ -18,7 +15,7 @@ from llknn.rules import rank_codes, winners
 from llknn.settings import Settings
 from llknn.training_set import TrainingSet
 from llknn_pipeline.phrases import as_options
-from measure import best_of, command, hardware, print_table, timed
+from measure import best_of, command, print_table, run_parts, timed
 from real_data import FASHION, read
 from workloads import workload
 
@@ -44,41 +41,6 @@ def fashion(data, scratch):
     result = json.loads(printed)
     figures = [result["accuracy"], f"{seconds:.1f}", f"{peak:.2f}", f"{result['max_gap']:.1e}"]
     print_table(["accuracy", "seconds", "peak GiB", "largest gap"], [figures])
-
-
-def overhead(data, scratch):
-    """`predict` on 10,000 rows against the bare solves, and two workers against one."""
-    rows = []
-    for name in ("objects", "coherent", "large"):
-        work = workload(name, data)
-        work.test = np.resize(work.test, (10_000, work.test.shape[1]))
-        np.savez(scratch / "train.npz", X=work.training, y=work.labels)
-        np.save(scratch / f"{name}.npy", work.test)
-        model, test = scratch / f"{name}-model", scratch / f"{name}-test"
-        pipeline.fit(scratch / "train.npz", out=model, top_k=15, **work.settings)
-        pipeline.import_data(scratch / f"{name}.npy", test)
-        training, samples = work.preprocessed()
-        with threadpool_limits(1):
-            bare = timed(LLKNNCoder(**work.coding).fit(training).transform, samples)[0]
-        np.save(scratch / "few.npy", work.test[:32])
-
-        def predict(label, source=test, name=name, model=model, **where):
-            return timed(pipeline.predict, model, source, out=scratch / f"{name}-{label}", **where)[
-                0
-            ]
-
-        threads = [predict(f"threads-{count}", workers=count) for count in (1, 2)]
-        quiet = {
-            "dashboard_address": None,
-            "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-        }
-        cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet)
-        with cluster, Client(cluster) as client:
-            predict("warm", scratch / "few.npy", cluster=client, block_rows=2)
-            two = predict("processes", cluster=client)
-        figures = [bare, threads[0], threads[0] / bare, threads[0] / threads[1], threads[0] / two]
-        rows.append([name, *(f"{figure:.2f}" for figure in figures)])
-    print_table(["", "bare s", "predict s", "ratio", "2 threads", "2 processes"], rows)
 
 
 def long_test_sets(data, scratch):
@@ -195,21 +157,5 @@ def mfa_sizes(data, scratch):
     print_table(["", "seconds", "peak GiB"], rows)
 
 
-PARTS = [
-    start_up,
-    fashion,
-    overhead,
-    long_test_sets,
-    million,
-    preprocessing,
-    many_classes,
-    mfa_sizes,
-]
-
 if __name__ == "__main__":
-    print(hardware(), "\n")
-    for part in PARTS:
-        if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
-            print(part.__doc__, "\n")
-            with tempfile.TemporaryDirectory() as folder:
-                part(Path(sys.argv[1]), Path(folder))
+    run_parts([start_up, fashion, long_test_sets, million, preprocessing, many_classes, mfa_sizes])

@@ -67,9 +67,9 @@ def solve_restricted(
 ) -> tuple[float, int, float]:
     """Solve one sample's problem on `rows` of `matrix`, updating `code` and `slope` in place.
 
-    `matrix` is the training rows, or `BY_GRAM` a Gram matrix of which `rows` is all. It stops at `tol`, or
-    at the share `enough` of the first gap. Returns the relative gap on these rows, the sweeps
-    made, and how far `Bv` moved.
+    `matrix` is the training rows or, `BY_GRAM`, a Gram matrix of which `rows` is all. It stops
+    at `tol`, or at the share `enough` of the first gap. Returns the relative gap on these rows,
+    the sweeps made, and how far `Bv` moved.
     """
     size, width = len(code), matrix.shape[1]
     first_code, first_slope = np.empty(size, real), np.empty(size, real)
