@@ -1,6 +1,7 @@
 """`predict` on more workers, and on a GPU: python cluster_speed.py DATA [PART ...]."""
 
 import os
+import sys
 from contextlib import contextmanager
 from itertools import count
 
@@ -79,6 +80,7 @@ def scaling(data, scratch):
                 job.seconds(4, workers=1)
                 rates[name, "threads"].append(n_rows / job.seconds(n_rows, workers=workers))
                 rates[name, "processes"].append(n_rows / job.seconds_on(client, workers, n_rows))
+            print(workers, [round(rate[-1]) for rate in rates.values()], file=sys.stderr)
     for title, (one, *more) in rates.items():
         rows.append([", ".join(title), f"{one:.0f}", *(f"{rate / one:.1f}" for rate in more)])
     print_table(["workers", *sizes], rows)
@@ -86,20 +88,16 @@ def scaling(data, scratch):
 
 def gpu(data, scratch):
     """Microseconds a raw row with `device="cuda"`, through `predict` and through the estimator."""
-    rows = []
-    for name in ("objects", "dense", "coherent", "large"):
-        job, n_rows = Job(name, data, scratch), 32_768
-        job.seconds(256, device="cuda")
-        times = [
-            job.seconds(n_rows, device="cuda", workers=workers, block_rows=block_rows)
-            for workers, block_rows in [(1, None), (4, None), (4, 4096)]
-        ]
+    rows, n_rows = [], 16_384
+    for name in ("objects", "large"):
+        job = Job(name, data, scratch)
+        job.seconds(4096, device="cuda")
+        times = [job.seconds(n_rows, device="cuda", workers=workers) for workers in (1, 4)]
         model = LLKNNClassifier(**job.work.settings, top_k=15, device="cuda", n_jobs=4)
-        times.append(
-            timed(model.fit(job.work.training, job.work.labels).predict, job.rows(n_rows))[0]
-        )
+        model.fit(job.work.training, job.work.labels)
+        times.append(timed(model.predict, job.rows(n_rows))[0])
         rows.append([name, *(f"{1e6 * seconds / n_rows:.0f}" for seconds in times)])
-    print_table(["", "1 thread", "4 threads", "with blocks of 4,096", "estimator, 4 threads"], rows)
+    print_table(["", "1 thread", "4 threads", "estimator, 4 threads"], rows)
 
 
 if __name__ == "__main__":

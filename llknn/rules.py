@@ -6,6 +6,7 @@ residual. A class with nothing kept scores 0 under both.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +17,8 @@ from llknn.devices.lanes import lane, lanes, real, team, team_stop, total
 from llknn.solvers.dictionary import Dictionary, rbf
 
 Scores: TypeAlias = scipy.sparse.csr_matrix  # (samples, classes)
+# Codes are ranked a few samples at a time, about this many entries, which stay in the cache.
+_CACHED_ENTRIES = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,13 @@ class RankedCodes:
 
     def scores(self, terms: np.ndarray, top_k: int | None) -> Scores:
         """Sum the kept entries' `terms` by class: `value` for vote, `mean_terms` for mean."""
-        sums = np.add.reduceat(terms * self.kept(top_k), self.starts)
+        sums = np.add.reduceat(terms if top_k is None else terms * self.kept(top_k), self.starts)
         bounds = np.searchsorted(self.sample[self.starts], np.arange(self.shape[0] + 1))
         return Scores((sums, self.label[self.starts], bounds), shape=self.shape)
 
     def has_positive(self) -> np.ndarray:
-        return np.bincount(self.sample[self.value > 0], minlength=self.shape[0]) > 0
+        leaders = self.starts[self.value[self.starts] > 0]
+        return np.bincount(self.sample[leaders], minlength=self.shape[0]) > 0
 
 
 def rank_codes(
@@ -48,18 +52,27 @@ def rank_codes(
 ) -> RankedCodes:
     count, n_classes = codes.nnz, len(class_sizes)
     sample = np.repeat(np.arange(codes.shape[0]), np.diff(codes.indptr))
-    by_value = np.argsort(-codes.data)
-    # One sort of integers does the work of a stable sort by sample and class, five times as fast.
-    keys = (sample * n_classes + labels[codes.indices])[by_value] * count + np.arange(count)
-    group, position = np.divmod(np.sort(keys), max(count, 1))
-    order = by_value[position]
-    row, value = codes.indices[order].astype(np.int64), codes.data[order]
-    label = labels[row]
-    starts = np.flatnonzero(np.diff(group, prepend=-1))
-    lengths = np.diff(starts, append=count)
-    zeros = class_sizes[label] - np.repeat(lengths, lengths)
-    rank = np.arange(count) - np.repeat(starts, lengths) + zeros * (value < 0)
-    return RankedCodes((codes.shape[0], n_classes), sample, label, row, value, rank, starts)
+    row, value = np.empty(count, np.int64), np.empty(count)
+    label, rank = np.empty(count, np.int64), np.empty(count, np.int32)
+    firsts = codes.indptr[np.searchsorted(codes.indptr, np.arange(0, count, _CACHED_ENTRIES))]
+    starts = [np.empty(0, np.int64)]
+    for first, last in pairwise(np.unique(np.r_[firsts, count])):
+        part, places = slice(first, last), np.arange(last - first)
+        values, rows = codes.data[part], codes.indices[part].astype(np.int64)
+        groups = (sample[part] - sample[first]) * n_classes + labels[rows]
+        # One sort of integers does the work of a stable sort by group, five times as fast.
+        by_value, bits = np.argsort(-values), len(places).bit_length()
+        keys = np.sort(groups[by_value] << bits | places)
+        order = by_value[keys & ((1 << bits) - 1)]
+        row[part], value[part] = rows[order], values[order]
+        label[part] = labels[row[part]]
+        runs = np.flatnonzero(np.diff(keys >> bits, prepend=-1) != 0)
+        lengths = np.diff(runs, append=len(places))
+        zeros = np.repeat(class_sizes[label[first + runs]] - lengths, lengths)
+        rank[part] = places - np.repeat(runs, lengths) + zeros * (value[part] < 0)
+        starts.append(first + runs)
+    shape = (codes.shape[0], n_classes)
+    return RankedCodes(shape, sample, label, row, value, rank, np.concatenate(starts))
 
 
 def mean_terms(
@@ -70,12 +83,12 @@ def mean_terms(
     The terms are right for any cut-off up to `top_k`, and 0 beyond it.
     """
     device, xp, dtype = dictionary.device, dictionary.device.xp, dictionary.dtype
-    kept = np.flatnonzero(ranked.kept(top_k))
+    kept = slice(None) if top_k is None else np.flatnonzero(ranked.kept(top_k))
     bounds = np.searchsorted(ranked.sample[kept], np.arange(len(samples) + 1))
-    entries = ranked.label[kept].astype(np.int64), ranked.row[kept], ranked.value[kept]
+    entries = ranked.label[kept], ranked.row[kept], ranked.value[kept]
     terms = np.zeros(len(ranked.value))
     with device.turn():
-        drops = xp.empty(len(kept))
+        drops = xp.empty(int(bounds[-1]))
         _residual_drops(
             device.put(np.ascontiguousarray(samples, dtype)),
             dictionary.rows,

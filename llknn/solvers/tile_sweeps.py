@@ -47,7 +47,6 @@ def _shuffled(place: int, size: int, seed: int) -> int:
 @vectorized(
     "real[,] int64[,] int64[] real[,] real[,]! float64 float64 int64 float64[] int64[] int64[] "
     "real[,,]! int64[]!",
-    team_lanes=128,
 )
 def sweep(
     blocks: np.ndarray,

@@ -9,7 +9,7 @@ from llknn import InputError, general_knn, general_nearest_mean
 from llknn.rules import leading_classes, mean_terms, rank_codes
 from llknn.solvers import dictionary
 from llknn.solvers.dictionary import Dictionary
-from support.oracles import class_scores, clustered
+from support.oracles import class_scores, clustered, cut_off
 
 
 @given(
@@ -92,3 +92,16 @@ def test_leading_classes_leave_out_those_without_support():
     classes, values = leading_classes(scores, 3)
     assert classes.tolist() == [[2, 0, -1], [-1, -1, -1], [0, 1, -1]]
     assert values[0].tolist() == [0.7, 0.2, 0]
+
+
+@pytest.mark.parametrize("entries", [1, 7, 100])
+def test_ranking_in_pieces_changes_nothing(monkeypatch, entries):
+    random = np.random.default_rng(entries)
+    dense = random.normal(size=(30, 25)) * (random.random((30, 25)) < random.random((30, 1)))
+    dense[[0, 11, 12, 29]] = 0
+    labels = np.arange(25) % 4
+    monkeypatch.setattr("llknn.rules._CACHED_ENTRIES", entries)
+    ranked = rank_codes(scipy.sparse.csr_matrix(dense), labels, np.bincount(labels))
+    expected = [np.bincount(labels, cut_off(code, labels, 3)) for code in dense]
+    np.testing.assert_allclose(ranked.scores(ranked.value, 3).toarray(), expected, atol=1e-12)
+    assert ranked.has_positive().tolist() == (dense > 0).any(axis=1).tolist()

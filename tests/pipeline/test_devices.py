@@ -118,6 +118,20 @@ def test_stores_are_the_same_on_both_devices(files, cli):
 
 
 @needs_gpu
+def test_a_run_begun_on_a_gpu_goes_on_without_one(files, cli):
+    np.save(files / "many.npy", np.resize(SAMPLES, (4200, 24)))
+    cli("fit", files / "train.npz", "--out", files / "model", "--lam", 0.2)
+    command = ["predict", files / "model", files / "many.npy", "--out", files / "run"]
+    cli(*command, "--device", "cuda")
+    chunks = files / "run/results/0/gap/c"
+    kept = (chunks / "0/0").read_bytes()
+    (chunks / "1/0").unlink()
+    assert cli.json(*command)["unconverged"] == 0
+    assert sorted(chunk.name for chunk in chunks.iterdir()) == ["0", "1"]
+    assert (chunks / "0/0").read_bytes() == kept
+
+
+@needs_gpu
 def test_processes_and_threads_agree_to_the_bit(files, cli):
     command = ["evaluate", files / "train.npz", "--device", "cuda", "--workers", 2]
     threads, local = (cli.json(*command, "--cluster", where) for where in ("threads", "local"))

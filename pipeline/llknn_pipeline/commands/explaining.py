@@ -13,7 +13,7 @@ from llknn.audit import audit as audit_model
 from llknn.errors import InputError
 from llknn.explanation import explain as explain_samples
 from llknn.settings import Allowed
-from llknn_pipeline.commands.workspace import checked_device, lazy_cluster, worker_fault
+from llknn_pipeline.commands.workspace import lazy_cluster, worker_fault
 from llknn_pipeline.request import Location, Progress, sort_options
 from llknn_pipeline.stages import memory
 from llknn_pipeline.stages.export import FORMATS, checked_file, id_column, write_table
@@ -73,12 +73,11 @@ def audit(
     export has every row. `cluster` may be a `distributed.Client`.
     """
     _, cluster, _ = sort_options(options)
-    device = checked_device(device, cluster)
     top = Allowed(int, 1, words=(None,)).check("top", top)
     stored = ModelStore.open(absolute(model))
     target = None if export is None else checked_file(export, FORMATS, stored.sources)
     head, shape = stored.heads[0], memory.Shape(stored.n_rows, stored.form.width, stored.width)
-    with lazy_cluster(cluster) as runner:
+    with lazy_cluster(cluster, device) as runner:
         runner.check(
             probe=partial(worker_fault, device, stored.location),
             shared_bytes=memory.PROCESS_BYTES + memory.model_bytes(shape, head.settings, head.plan),

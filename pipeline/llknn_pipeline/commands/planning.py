@@ -113,7 +113,9 @@ def plan_evaluation(
         shape = memory.Shape.before_fit(
             n_train, data.form.width, Settings.of(next(iter(variants.values())))
         )
-        block_rows = job.block_rows or choose_block_rows(n_train, shape.dimensions, rows_in_run)
+        block_rows = job.block_rows or choose_block_rows(
+            n_train, shape.dimensions, rows_in_run, space.first_device
+        )
         units.append(
             Unit(number, split, list(variants), list(variants.values()), f"models/{number}",
                  n_train, n_test, min(block_rows, n_test))

@@ -121,7 +121,8 @@ def _rows_to_label(run: Run, dataset: Dataset, earlier: list[str]) -> np.ndarray
 def _plan_unit(
     space: Workspace, stored: ModelStore, dataset: Dataset, n_test: int, block_rows: int | None
 ) -> Unit:
-    block_rows = min(block_rows or choose_block_rows(stored.n_rows, stored.width, n_test), n_test)
+    usual = choose_block_rows(stored.n_rows, stored.width, n_test, space.first_device)
+    block_rows = min(block_rows or usual, n_test)
     if n_test:
         head, shape = stored.heads[0], memory.Shape(stored.n_rows, stored.form.width, stored.width)
         space.check_cluster(

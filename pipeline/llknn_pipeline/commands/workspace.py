@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
@@ -23,6 +24,8 @@ from llknn_pipeline.stores.location import absolute, filesystem
 from llknn_pipeline.stores.store import Store, fingerprint, read_manifest
 
 _PACKAGES = ("llknn", "numpy", "scipy", "numba", "zarr", "dask")
+# Each process keeps its own model and batches on the card, so one for each core would not fit.
+_PROCESSES_A_GPU = 2
 
 
 class LazyRunner(Runner):
@@ -53,16 +56,15 @@ class LazyRunner(Runner):
 
 
 @contextmanager
-def lazy_cluster(options: ClusterOptions) -> Iterator[Runner]:
+def lazy_cluster(options: ClusterOptions, device: str = "cpu") -> Iterator[Runner]:
+    """Where tasks will run on this machine, their `device` must be usable now."""
+    DEVICES.check("device", device)
+    if options.cluster in ("threads", "local"):
+        open_device(device)
+    if (options.cluster, device, options.workers) == ("local", "cuda", None):
+        options = replace(options, workers=_PROCESSES_A_GPU)
     with ExitStack() as stack:
         yield LazyRunner(options, stack)
-
-
-def checked_device(device: Any, cluster: ClusterOptions) -> str:
-    """The device's name. Where tasks run on this machine, it must be usable now."""
-    if cluster.cluster in ("threads", "local"):
-        open_device(device)
-    return DEVICES.check("device", device)
 
 
 def worker_fault(device: str, *locations: str) -> str | None:
@@ -82,6 +84,8 @@ class Workspace:
         self, store: Store, runner: Runner, device: str, on_progress: Progress | None
     ) -> None:
         self.store, self.runner, self.device = store, runner, device
+        # A run may go on on another device, but keeps the blocks that it began with.
+        self.first_device: str = store.manifest.get("device", device)
         self.on_progress: Progress = on_progress or (lambda *_: None)
         self.imported: list[str] = []  # The stores that this command added within its own.
 
@@ -130,7 +134,7 @@ class Workspace:
                 f"{self.store.location} was begun by llknn {begun_by}; finish it with that "
                 "release, or give another --out"
             )
-        fields |= {"request": request, "versions": versions, "device": self.device}
+        fields |= {"request": request, "versions": versions, "device": self.first_device}
         self.store.update(complete=False, failure=None, **fields)
 
     def check_cluster(self, inputs: list[str], shared_bytes: int, task_bytes: int) -> None:
@@ -173,14 +177,14 @@ def workspace(
     device: str = "cpu",
 ) -> Iterator[Workspace]:
     """Claim `out`, or without it a temporary store. Bad input leaves `out` as it was."""
-    device = checked_device(device, cluster)
     with ExitStack() as stack:
         if out is None:
             if isinstance(cluster.cluster, str) and cluster.cluster not in ("threads", "local"):
                 raise InputError("a remote cluster needs --out, on storage that its workers share")
             out = f"{stack.enter_context(tempfile.TemporaryDirectory(prefix='llknn-'))}/{kind}"
         store = stack.enter_context(claim(absolute(out), kind))
-        space = Workspace(store, stack.enter_context(lazy_cluster(cluster)), device, on_progress)
+        runner = stack.enter_context(lazy_cluster(cluster, device))
+        space = Workspace(store, runner, device, on_progress)
         had_request = "request" in store.manifest
         try:
             yield space

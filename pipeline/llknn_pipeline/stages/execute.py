@@ -17,9 +17,11 @@ _BLOCK_WORK = 1 << 33
 _FEWEST_BLOCKS = 16
 
 
-def choose_block_rows(n_train: int, dimensions: int, rows_in_run: int) -> int:
-    """From shapes alone, so that every cluster writes the same chunks."""
+def choose_block_rows(n_train: int, dimensions: int, rows_in_run: int, device: str) -> int:
+    """From shapes and the device alone, so that every cluster writes the same chunks."""
     fewest, most = _BLOCK_ROWS
+    if device == "cuda":  # Fewer rows at a time leave most of a card idle.
+        return most
     wanted = min(_BLOCK_WORK / (n_train * dimensions), rows_in_run / _FEWEST_BLOCKS)
     return min(most, 2 ** int(math.log2(max(wanted, fewest))))
 
