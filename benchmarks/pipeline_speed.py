@@ -43,6 +43,33 @@ def fashion(data, scratch):
     print_table(["accuracy", "seconds", "peak GiB", "largest gap"], [figures])
 
 
+def interfaces(data, scratch):
+    """Seconds with default settings on all cores, for a fifth of the rows as test rows."""
+    rows = []
+    (scratch / "sweep.toml").write_text("[sweep]\nlam = [0.02, 0.05, 0.1]\ntop_k = [5, 20]")
+    for name in ("myFlower102.mat", "usps.h5", "letter-recognition.csv", "caltech101_resnet50.npz"):
+        features, labels = read(data / name)
+        order = np.random.default_rng(0).permutation(len(labels))
+        tested, trained = np.split(order, [len(order) // 5])
+        train, test, model = (scratch / f"{name}-{part}" for part in ("a.npz", "b.npz", "model"))
+        np.savez(train, X=features[trained], y=labels[trained])
+        np.savez(test, X=features[tested], y=labels[tested])
+        estimator = LLKNNClassifier(n_jobs=-1)
+        times = [
+            timed(estimator.fit, features[trained], labels[trained])[0],
+            timed(estimator.predict, features[tested])[0],
+            command("import", data / name, scratch / f"{name}-store")[0],
+            command("fit", train, "--out", model)[0],
+            command("predict", model, test, "--out", scratch / f"{name}-run")[0],
+            command("evaluate", train, "--test", test)[0],
+            command("evaluate", train, "--test", test, "--cluster", "local")[0],
+            command("run", scratch / "sweep.toml", "--data", train, "--test", test)[0],
+        ]
+        rows.append([name, "{:,} x {:,}".format(*features.shape), *(f"{t:.1f}" for t in times)])
+    header = ["estimator's fit", "its predict", "import", "fit", "predict", "evaluate"]
+    print_table(["", "shape", *header, "on local", "six-point sweep"], rows)
+
+
 def long_test_sets(data, scratch):
     """A million test rows against a tenth of that, and the report on them."""
     features, labels = read(data / "pendigits")
@@ -158,4 +185,15 @@ def mfa_sizes(data, scratch):
 
 
 if __name__ == "__main__":
-    run_parts([start_up, fashion, long_test_sets, million, preprocessing, many_classes, mfa_sizes])
+    run_parts(
+        [
+            start_up,
+            fashion,
+            interfaces,
+            long_test_sets,
+            million,
+            preprocessing,
+            many_classes,
+            mfa_sizes,
+        ]
+    )

@@ -1,7 +1,8 @@
 """The Locally Linear KNN classifier. Names load on first use, so importing this is instant."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from llknn.lazy import lazy_names
 
 if TYPE_CHECKING:
     from llknn.encoding import encode as encode
@@ -28,13 +29,4 @@ _HOMES = {
     "general_nearest_mean": "general",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'llknn' has no attribute {name!r}")
-    return getattr(import_module(f"llknn.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

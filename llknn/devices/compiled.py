@@ -4,8 +4,8 @@ import threading
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import FunctionType
-from typing import Any
+from types import CodeType, FunctionType
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -21,7 +21,10 @@ _OPTIONS: dict[str, Any] = {
 }
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _compiling = threading.Lock()
+_inlined: set[CodeType] = set()
 _helpers: dict[tuple[Any, str], Any] = {}
+
+Helper = TypeVar("Helper", bound=Callable[..., Any])
 
 
 class Kernel:
@@ -57,7 +60,8 @@ class Kernel:
         def compile_helper(twin: Any) -> Any:
             files.add(twin.__code__.co_filename)
             twin.__qualname__ += f"_{variant}"
-            inner = numba.njit(twin, **_INNER, **_OPTIONS)
+            inline: Any = "always" if twin.__code__ in _inlined else "never"
+            inner = numba.njit(twin, inline=inline, **_INNER, **_OPTIONS)
             return _helpers.setdefault((twin.__code__, variant), inner)
 
         words = {"real": dtype.type} | ({"exp": lanes.exp_float32} if dtype == np.float32 else {})
@@ -79,6 +83,12 @@ class Kernel:
 def vectorized(arguments: str, team_lanes: int = 256) -> Callable[[Callable[..., Any]], Kernel]:
     """A kernel in the words of `lanes`, which runs on the device that holds its arrays."""
     return lambda function: Kernel(function, arguments, team_lanes)
+
+
+def inlined(function: Helper) -> Helper:
+    """For a large helper with large helpers: each level of calls optimises all below it again."""
+    _inlined.add(function.__code__)
+    return function
 
 
 def translate(function: Any, words: Mapping[str, Any], compile_helper: Callable) -> FunctionType:

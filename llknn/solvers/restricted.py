@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from llknn.devices.compiled import inlined
 from llknn.devices.lanes import real
 from llknn.solvers.certificate import relative_gap
 from llknn.solvers.members import admit_by_gram, admit_by_rows
@@ -48,6 +49,7 @@ def _subtract_products(
         out[e], out[f], out[g], out[h] = linear[e] - p, linear[f] - q, linear[g] - r, linear[h] - s
 
 
+@inlined
 def solve_restricted(
     matrix: np.ndarray,
     rows: np.ndarray,
@@ -79,7 +81,7 @@ def solve_restricted(
     members, used = np.empty(size + 1, np.uint32), np.empty(size + 4, np.int64)
     is_wanted = np.empty(size, np.uint8)
     block = np.empty((0, 0), real)
-    n = sweeps = stalled = 0
+    n = sweeps = stalled = len(block)  # Given a literal 0, numba compiles each helper twice.
     best = np.inf
     while True:
         if forbidden >= 0:

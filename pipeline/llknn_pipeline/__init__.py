@@ -1,7 +1,8 @@
 """The batch job. Each command is a function here, loaded on first use."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from llknn.lazy import lazy_names
 
 if TYPE_CHECKING:
     from llknn_pipeline.commands.evaluating import evaluate as evaluate
@@ -18,23 +19,18 @@ if TYPE_CHECKING:
     from llknn_pipeline.commands.running import run as run
 
 _HOMES = {
-    "add": "fitting",
-    "audit": "explaining",
-    "evaluate": "evaluating",
-    "explain": "explaining",
-    "fit": "fitting",
-    "import_data": "importing",
-    "info": "inspecting",
-    "load_codes": "predicting",
-    "predict": "predicting",
-    "run": "running",
-    "status": "inspecting",
-    "write_report": "inspecting",
+    "add": "commands.fitting",
+    "audit": "commands.explaining",
+    "evaluate": "commands.evaluating",
+    "explain": "commands.explaining",
+    "fit": "commands.fitting",
+    "import_data": "commands.importing",
+    "info": "commands.inspecting",
+    "load_codes": "commands.predicting",
+    "predict": "commands.predicting",
+    "run": "commands.running",
+    "status": "commands.inspecting",
+    "write_report": "commands.inspecting",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'llknn_pipeline' has no attribute {name!r}")
-    return getattr(import_module(f"llknn_pipeline.commands.{_HOMES[name]}"), name)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -34,13 +34,13 @@ def explain(
     with tempfile.TemporaryDirectory(prefix="llknn-") as scratch:
         dataset = ingest(os.fspath(data), scratch, read, labelled=False, like=stored.form)
         rows = _row_with_id(dataset, str(id), os.fspath(data))
-        order = column_order(dataset.form, stored.form, os.fspath(data))
-        features = dataset.features(rows)
+        column_order(dataset.form, stored.form, os.fspath(data))
+        features = next(dataset.blocks_like(stored.form, rows))
         facts = {"id": dataset.ids(rows).tolist()[0]}
         if dataset.has_labels:
             facts["true_label"] = dataset.classes[dataset.labels(rows)[0]]
     fitted = stored.load()
-    sample = fitted.preprocessor.transform(features if order is None else features[:, order])
+    sample = fitted.preprocessor.transform(features)
     ids = stored.ids.tolist()
     return facts | asdict(
         explain_samples(fitted, fitted.heads[0], sample, stored.classes, ids, top)[0]

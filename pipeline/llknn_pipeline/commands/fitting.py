@@ -108,15 +108,13 @@ def add(
         _training_data(space, request, data, read, old.form) as dataset,
     ):
         if not space.store.complete:
-            order = column_order(dataset.form, old.form, os.fspath(data))
+            column_order(dataset.form, old.form, os.fspath(data))
             space.begin(request)
-            _write_extended(space.store, old, dataset, order, _sources(data, read))
+            _write_extended(space.store, old, dataset, _sources(data, read))
     return info(out)
 
 
-def _write_extended(
-    store: Store, old: ModelStore, dataset: Dataset, order: np.ndarray | None, sources: list[str]
-) -> None:
+def _write_extended(store: Store, old: ModelStore, dataset: Dataset, sources: list[str]) -> None:
     model, rows = old.load(), training_rows(dataset)
     present, new_labels = np.unique(dataset.labels()[rows], return_inverse=True)
     names = [dataset.classes[index] for index in present]
@@ -126,7 +124,7 @@ def _write_extended(
     labels = np.r_[
         match_classes(old.classes, classes)[model.labels], match_classes(names, classes)[new_labels]
     ]
-    blocks = (block if order is None else block[:, order] for block in dataset.feature_blocks(rows))
+    blocks = dataset.blocks_like(old.form, rows)
     ids, notes = _extended_ids(old.ids, dataset, rows), dataset.notes
     if repeated := len(ids) - len(set(ids.tolist())):
         notes = [*notes, f"{repeated:,} ids now name more than one training row"]

@@ -14,7 +14,6 @@ from llknn.explanation import Evidence, explain
 from llknn.training_set import row_digests
 from llknn_pipeline.readers.image_features import thumbnail
 from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.form import column_order
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.run import Run, Unit
 
@@ -93,9 +92,7 @@ class Examples:
         return int(self._run.rows(unit.split, "test", slice(position, position + 1))[0])
 
     def _features(self, stored: ModelStore, row: int) -> np.ndarray:
-        features = self._test.features(slice(row, row + 1))
-        order = column_order(self._test.form, stored.form, self._test.location)
-        return features if order is None else features[:, order]
+        return next(self._test.blocks_like(stored.form, np.array([row])))
 
     def _test_row(self, row: int) -> dict[str, Any]:
         at = slice(row, row + 1)

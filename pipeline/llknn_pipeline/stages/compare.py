@@ -8,11 +8,9 @@ import numpy as np
 
 from llknn.metrics import RuleTally
 from llknn.settings import RULES, Settings
-from llknn.significance import corrected_t_test, mcnemar
 from llknn_pipeline.stages.fit import training_set
 from llknn_pipeline.stages.solve import Summary, open_test_data
 from llknn_pipeline.stores.dataset import Dataset, match_classes
-from llknn_pipeline.stores.form import column_order
 from llknn_pipeline.stores.run import Run, Unit
 
 SIGNIFICANT = 0.05
@@ -39,11 +37,7 @@ def _label(run: Run, unit: Unit, name: str, key: str) -> dict[str, Any]:
     data, test = Dataset.open(run.input("train")), open_test_data(run)
     training, classes = training_set(data, run.rows(unit.split, "train"))
     baseline = fit_baseline(name, training, Settings.of(unit.variants[0]))
-    order = column_order(test.form, data.form, test.location)
-    labels = [
-        baseline.predict(features if order is None else features[:, order])
-        for features in test.feature_blocks(run.rows(unit.split, "test"))
-    ]
+    labels = list(map(baseline.predict, test.blocks_like(data.form, run.rows(unit.split, "test"))))
     predicted = match_classes(classes, run.classes)[np.concatenate(labels)]
     summary = {"seconds": time.perf_counter() - began, "chosen": baseline.description}
     run.store.put(f"baselines/{key}", predicted, (f"test_row_{unit.split}",))
@@ -53,6 +47,8 @@ def _label(run: Run, unit: Unit, name: str, key: str) -> dict[str, Any]:
 
 def compare(run: Run, name: str, heads: list[tuple[Unit, int, str]]) -> dict[str, Any]:
     """A baseline's figures beside one point's, which has a (unit, head, rule) for each split."""
+    from llknn.significance import corrected_t_test, mcnemar
+
     figures, summaries, differences, tested = [], [], [], []
     wins = losses = 0
     for unit, head, rule in heads:

@@ -14,7 +14,6 @@ from llknn.settings import RULES
 from llknn.training_set import row_digests
 from llknn_pipeline.errors import RunError
 from llknn_pipeline.stores.dataset import Dataset, match_classes
-from llknn_pipeline.stores.form import column_order
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.run import Run, Unit
 from llknn_pipeline.stores.store import fingerprint
@@ -66,10 +65,8 @@ def _solve(run: Run, unit: Unit, block: int, stored: ModelStore, device: str) ->
     clock = [time.perf_counter()]
     model, dataset = stored.load(), open_test_data(run)
     rows = run.rows(unit.split, "test", unit.block(block))
-    order = column_order(dataset.form, stored.form, dataset.location)
     samples, digests = [], []
-    for features in dataset.feature_blocks(rows):
-        features = features if order is None else features[:, order]
+    for features in dataset.blocks_like(stored.form, rows):
         samples.append(model.preprocessor.transform(features))
         digests.append(row_digests(features))
     seen = model.has_seen(np.concatenate(digests))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from llknn_pipeline.stores.form import Form
+from llknn_pipeline.stores.form import Form, column_order
 from llknn_pipeline.stores.store import Rows, Store, rows_per_chunk
 
 KIND = "dataset"
@@ -46,6 +46,11 @@ class Dataset:
         chunk = rows // rows_per_chunk(4 * self.form.width)
         for part in np.split(rows, np.flatnonzero(np.diff(chunk)) + 1):
             yield self.features(slice(part[0], part[-1] + 1))[part - part[0]]
+
+    def blocks_like(self, form: Form, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """`feature_blocks`, with the columns in the order of the training data's `form`."""
+        order = column_order(self.form, form, self.location)
+        return (block if order is None else block[:, order] for block in self.feature_blocks(rows))
 
     def labels(self, rows: Rows = slice(None)) -> np.ndarray:
         """Indices into `classes`."""
