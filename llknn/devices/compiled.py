@@ -11,8 +11,6 @@ import numba
 import numpy as np
 from numba import types
 
-from llknn.devices import lanes
-
 # Reordering lets sums vectorise. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -64,7 +62,7 @@ class Kernel:
             inner = numba.njit(twin, inline=inline, **_INNER, **_OPTIONS)
             return _helpers.setdefault((twin.__code__, variant), inner)
 
-        words = {"real": dtype.type} | ({"exp": lanes.exp_float32} if dtype == np.float32 else {})
+        words = {"real": dtype.type, "IS_FLOAT32": dtype == np.float32}
         with _compiling:
             if dtype not in self._versions:
                 twin = translate(self._function, words | self._constants, compile_helper)

@@ -12,13 +12,15 @@ no `**`, no C++ keyword as a name, and a variable keeps its first type. Every la
 reach `total`, `largest` and `wait`. On a GPU `matrix[s]` divides, so keep it out of inner loops.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 real: Any = np.float64  # Stands for the kernel's precision.
-exp: Any = np.exp  # For exponents up to about 0.
+IS_FLOAT32 = False
 WARP = 32  # The first lanes of a team, which can wait for each other cheaply.
+_SERIES_OF_TWO = tuple(math.log(2) ** n / math.factorial(n) for n in range(13))
 
 
 def team() -> int:
@@ -59,13 +61,14 @@ def team_array(dtype: Any, size: int) -> np.ndarray:
     return np.empty(size, dtype)
 
 
-def exp_float32(exponent: Any) -> Any:
-    """`exp` as exact as its argument allows. numba's own is a call that no loop vectorises."""
-    power = max(exponent * real(1.4426950408889634), real(-127))
+def exp(exponent: Any) -> Any:
+    """For exponents up to about 0. numba's own is a call that no loop vectorises."""
+    bias, last_term = (127, 7) if IS_FLOAT32 else (1023, 12)
+    power = max(exponent * real(1.4426950408889634), real(-bias))
     whole = np.floor(power + real(0.5))
-    rest = power - whole
-    # A minimax fit of 2^rest, from -1/2 to 1/2.
-    series = real(1.53533618e-4) * rest + real(1.33988744e-3)
-    series = (series * rest + real(9.61843736e-3)) * rest + real(5.55033247e-2)
-    series = (series * rest + real(2.40226479e-1)) * rest + real(6.93147203e-1)
-    return (series * rest + real(1)) * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+    series = real(_SERIES_OF_TWO[last_term])
+    for n in range(last_term - 1, -1, -1):
+        series = series * (power - whole) + real(_SERIES_OF_TWO[n])
+    if IS_FLOAT32:
+        return series * np.int32((np.int32(whole) + bias) << 23).view(np.float32)
+    return series * np.int64((np.int32(whole) + bias) << 52).view(np.float64)

@@ -67,12 +67,13 @@ class Dictionary:
         """`K[left][:, right]`, or a stack of such blocks given a stack of row numbers."""
         rows = self.product_rows[left]
         products = rows @ (rows if right is left else self.product_rows[right]).swapaxes(-1, -2)
-        if self.gamma is not None:
-            products -= self.squared_norms[left][..., None] / 2
-            products -= self.squared_norms[right][..., None, :] / 2
-            products *= self.gamma
-            self.device.xp.exp(products, out=products)
-        return products.astype(self.dtype, copy=False)
+        if self.gamma is None:
+            return products
+        products -= self.squared_norms[left][..., None] / 2
+        products -= self.squared_norms[right][..., None, :] / 2
+        products *= self.gamma
+        exponents = products.astype(self.dtype, copy=False)
+        return self.device.xp.exp(exponents, out=exponents)
 
     @cached_property
     def gram(self) -> np.ndarray:
