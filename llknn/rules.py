@@ -13,8 +13,8 @@ import numpy as np
 import scipy.sparse
 
 from llknn.devices.compiled import vectorized
-from llknn.devices.lanes import lane, lanes, real, team, team_stop, total
-from llknn.solvers.dictionary import Dictionary, rbf
+from llknn.devices.lanes import exp, lane, lanes, real, team, team_stop, total
+from llknn.solvers.dictionary import Dictionary
 
 Scores: TypeAlias = scipy.sparse.csr_matrix  # (samples, classes)
 # Codes are ranked a few samples at a time, about this many entries, which stay in the cache.
@@ -102,6 +102,13 @@ def mean_terms(
     return terms
 
 
+def _rbf(left: np.ndarray, right: np.ndarray, gamma: float) -> float:
+    distance = real(0)
+    for i in range(lane(), len(left), lanes()):
+        distance += (left[i] - right[i]) * (left[i] - right[i])
+    return exp(real(-gamma / 2 * total(distance)))
+
+
 @vectorized(
     "real[,] real[,] float64 real[,] int64[] int64[] int64[] float64[] real[,]! float64[]!",
     team_lanes=64,
@@ -125,14 +132,14 @@ def _residual_drops(
                 first = entry
             v, b = values[entry], rows[row_of[entry]]
             if gamma > 0:
-                overlap, shared = np.float64(rbf(x, b, gamma)), 0.0
+                overlap, shared = np.float64(_rbf(x, b, gamma)), 0.0
                 if len(gram) > 0:
                     for above in range(first + lane(), entry, lanes()):
                         shared += values[above] * gram[row_of[entry], row_of[above]]
                     overlap -= total(shared)
                 else:
                     for above in range(first, entry):
-                        overlap -= values[above] * rbf(rows[row_of[above]], b, gamma)
+                        overlap -= values[above] * _rbf(rows[row_of[above]], b, gamma)
                 drops[entry] = v * (2 * overlap - v)
             else:
                 weight, drop = real(v), real(0)

@@ -2,13 +2,12 @@
 
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
 
 from llknn.devices.cpu import CPU, Device
-from llknn.devices.lanes import exp, lane, lanes, real, total
 
 # A stored Gram matrix takes at most this much: 16,384 rows in float32.
 GRAM_BYTES = 1 << 30
@@ -90,14 +89,13 @@ class Dictionary:
             return xp.matmul(codes @ self.rows, self.rows.T, out=out)
         if self.has_kernel_gram:
             return codes @ self.gram
-        if self.device is CPU:
-            codes = scipy.sparse.csc_matrix(codes)
+        columns: Any = scipy.sparse.csc_matrix(codes) if self.device is CPU else codes
         out = xp.empty(codes.shape, self.dtype) if out is None else out
         out[:] = 0
-        used = xp.flatnonzero((codes != 0).sum(axis=0))
+        used = xp.flatnonzero((columns != 0).sum(axis=0))
         for first in range(0, len(used), side):
             rows = used[first : first + side]
-            weights = codes[:, rows]
+            weights = columns[:, rows].tocsr() if self.device is CPU else columns[:, rows]
             for tile in self._tiles(side):
                 out[:, tile] += weights @ self.gram_block(rows, tile)
         return out
@@ -117,11 +115,3 @@ class Dictionary:
 
 def squared_norms(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows, dtype=np.float64).astype(rows.dtype)
-
-
-def rbf(left: np.ndarray, right: np.ndarray, gamma: float) -> float:
-    """The similarity of two rows, within a kernel."""
-    distance = real(0)
-    for i in range(lane(), len(left), lanes()):
-        distance += (left[i] - right[i]) * (left[i] - right[i])
-    return exp(real(-gamma / 2 * total(distance)))

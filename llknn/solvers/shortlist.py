@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from llknn.devices.lanes import real
+from llknn.devices.lanes import exp, real
 from llknn.solvers.rounds import cut
 
 
@@ -49,3 +49,19 @@ def shortlist(
     for i in range(n):
         slope[i] = linear[rows[i]] - product[rows[i]]
     return rows[:n], code, slope, bound
+
+
+def kernel_block(training: np.ndarray, rows: np.ndarray, gamma: float) -> np.ndarray:
+    """These rows' similarities. Measured from the first, nearby rows round far less."""
+    shifted, halves = np.empty((len(rows), training.shape[1]), real), np.empty(len(rows), real)
+    for k in range(len(rows)):
+        for j in range(training.shape[1]):
+            shifted[k, j] = training[rows[k], j] - training[rows[0], j]
+    block = np.dot(shifted, shifted.T)
+    for k in range(len(rows)):
+        halves[k] = block[k, k] / 2
+    for k in range(len(rows)):
+        own = block[k]
+        for j in range(len(rows)):
+            own[j] = exp(real(gamma) * min(own[j] - halves[k] - halves[j], real(0)))
+    return block

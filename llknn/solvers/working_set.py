@@ -13,10 +13,10 @@ from scipy.sparse import csr_matrix
 from llknn.devices.compiled import Kernel
 from llknn.devices.lanes import real
 from llknn.solvers.certificate import certify
-from llknn.solvers.dictionary import Dictionary, rbf
+from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.problem import Problem, Solution
 from llknn.solvers.restricted import solve_restricted
-from llknn.solvers.shortlist import shortlist
+from llknn.solvers.shortlist import kernel_block, shortlist
 from llknn.solvers.sweeps import BY_GRAM
 
 _MAX_PASSES = 100
@@ -180,13 +180,7 @@ def _solve_on_shortlists(
         own, places = np.empty(len(rows), real), np.empty(len(rows), np.int64)
         for k in range(len(rows)):
             own[k], places[k] = linear[s, rows[k]], k if BY_GRAM else rows[k]
-        if BY_GRAM:
-            matrix = np.empty((len(rows), len(rows)), real)
-            for k in range(len(rows)):
-                for j in range(k + 1):
-                    matrix[k, j] = matrix[j, k] = rbf(training[rows[k]], training[rows[j]], gamma)
-        else:
-            matrix = training
+        matrix = kernel_block(training, rows, gamma) if BY_GRAM else training
         enough = _ROUGH_SHARE if rest > half else 0.0
         found, made, moved = solve_restricted(
             matrix, places, diagonal, own, slope, code, -1,

@@ -194,6 +194,13 @@ def test_without_a_stored_gram_the_gap_covers_rows_outside_the_shortlist(
     assert relative_gaps(training, samples, result.codes, lam=0.02, **kernel).max() <= 1e-6
 
 
+def test_a_sharp_kernel_is_certified_without_a_stored_gram(engine_for, monkeypatch):
+    monkeypatch.setattr(dictionary, "GRAM_BYTES", 0)
+    training, samples = (unit(rows + 1) for rows in problem(700, 6, 3))
+    codes = engine_for(training, lam=0.005, gamma=300.0).solve(samples).codes
+    assert relative_gaps(training, samples, codes, lam=0.005, gamma=300).max() <= 1e-6
+
+
 def test_codes_too_dense_for_a_working_set_on_the_gpu_are_finished(encode, monkeypatch):
     monkeypatch.setattr(lockstep, "_MOST_MEMBERS", 160)
     training, samples = problem(400, 60, 12)

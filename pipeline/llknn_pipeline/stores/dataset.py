@@ -82,7 +82,7 @@ class DatasetWriter:
         ids: Sequence[str] = (),
         groups: Sequence[str] = (),
     ) -> None:
-        self._pending.append(features)
+        self._pending.append(_by_rows(features))
         for name, values in (("labels", labels), ("ids", ids), ("groups", groups)):
             self._text[name].extend(values)
         self._flush(last=False)
@@ -119,6 +119,16 @@ class DatasetWriter:
             )
             self._store.write("features", self._n_written, rows[:n_ready])
             self._pending, self._n_written = [rows[n_ready:]], total
+
+
+def _by_rows(features: np.ndarray) -> np.ndarray:
+    """In row-major order. Columns a power of two apart evict each other as they are transposed."""
+    if features.strides[0] >= features.strides[1]:
+        return features
+    n_rows, width = features.shape
+    spaced = np.empty((width, n_rows | 16), features.dtype)[:, :n_rows].T
+    spaced[:] = features
+    return np.ascontiguousarray(spaced)
 
 
 def sort_classes(names: set[str]) -> list[str]:
