@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse
 
-from llknn.solvers.dictionary import Dictionary, squared_norms
+from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.prior import add_prior
 
 
@@ -87,7 +87,7 @@ def pose(
     """The problem of `samples` (samples, n), in the dictionary's precision."""
     device, xp = dictionary.device, dictionary.device.xp
     samples = np.ascontiguousarray(samples, dictionary.product_rows.dtype)
-    norms, forbidden = squared_norms(samples), device.put(forbidden)
+    norms, forbidden = np.vecdot(samples, samples), device.put(forbidden)
     linear = device.put(samples) @ dictionary.product_rows.T
     nearest, prior_length = xp.empty(len(samples), np.int64), xp.empty(len(samples))
     sharpness = min(

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f cluster/deploy/kubernetes/Dockerfile -t llknn:0.1.0 .
+# From the repository's root: docker build -f cluster/deploy/kubernetes/Dockerfile -t llknn:0.2.0 .
 FROM python:3.12-slim
 COPY pyproject.toml README.md /source/
 COPY llknn /source/llknn

@@ -22,7 +22,7 @@ spec:
       volumes: [{name: tls, secret: {secretName: llknn-tls}}]
       containers:
         - name: scheduler
-          image: llknn:0.1.0
+          image: llknn:0.2.0
           command: [dask, scheduler, --protocol=tls, --port=8786,
                     --no-dashboard, "--dashboard-address=127.0.0.1:0",
                     --tls-ca-file=/tls/ca.pem, --tls-cert=/tls/scheduler.pem,
@@ -41,7 +41,7 @@ spec:
       volumes: [{name: tls, secret: {secretName: llknn-tls}}]
       containers:
         - name: worker
-          image: llknn:0.1.0
+          image: llknn:0.2.0
           command: [dask, worker, "tls://llknn-scheduler:8786", --nthreads=4, --memory-limit=8GiB,
                     --no-dashboard, "--dashboard-address=127.0.0.1:0",
                     --tls-ca-file=/tls/ca.pem, --tls-cert=/tls/worker.pem,
@@ -62,7 +62,7 @@ spec:
       volumes: [{name: tls, secret: {secretName: llknn-tls}}]
       containers:
         - name: driver
-          image: llknn:0.1.0
+          image: llknn:0.2.0
           command: [llknn, predict, "s3://bucket/model.zarr", "s3://bucket/data.zarr",
                     "--out=s3://bucket/run.zarr", "--cluster=tls://llknn-scheduler:8786",
                     --timeout=600, --tls-ca-file=/tls/ca.pem, --tls-cert=/tls/client.pem,

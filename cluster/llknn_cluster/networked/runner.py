@@ -15,8 +15,8 @@ from llknn_cluster.networked.upkeep import Upkeep
 from llknn_cluster.networked.watch import Watch
 from llknn_cluster.runner import Runner
 
-# A worker process with the scientific libraries loaded, before any data.
-_INTERPRETER_BYTES = 300 * 2**20
+# The driver, with the scientific libraries loaded, before any data.
+_DRIVER_BYTES = 300 * 2**20
 
 
 class ClientRunner(Runner):
@@ -66,8 +66,8 @@ class LocalRunner(ClientRunner):
     def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
         self._processes = workers_that_fit(
             self._chosen,
-            once_bytes=_INTERPRETER_BYTES,
-            each_bytes=_INTERPRETER_BYTES + shared_bytes + task_bytes,
+            once_bytes=_DRIVER_BYTES,
+            each_bytes=shared_bytes + task_bytes,
         )
         self._upkeep.resize(self._processes)
         super().check(probe=probe, shared_bytes=shared_bytes, task_bytes=task_bytes)
