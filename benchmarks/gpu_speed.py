@@ -83,7 +83,7 @@ def compare(work, seconds):
         "the papers' FISTA in PyTorch": f"{bound}{1e6 * fista:.0f}",
         "share that FISTA solved": f"{solved:.2f}",
         "times one core": f"{core / gpu:.0f}",
-        "times FISTA": f"{bound}{fista / gpu:.0f}",
+        "times FISTA": f"{bound}{fista / gpu:.1f}",
         "largest gap, in float64": f"{largest_gap(training, samples, codes, work.coding):.1e}",
         "seconds once a model": f"{setup:.2f}",
     }

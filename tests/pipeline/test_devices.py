@@ -11,8 +11,9 @@ from distributed import Client
 
 import llknn_pipeline as pipeline
 from llknn import InputError, LLKNNClassifier, LLKNNClassifierCV, LLKNNCoder, encode
+from llknn.devices.cpu import CPU
 from llknn_cluster import ClusterError
-from support.devices import needs_gpu, needs_no_gpu
+from support.devices import CUDA, needs_gpu, needs_no_gpu
 from support.oracles import clustered, relative_gaps, unit
 
 ROWS, LABELS = clustered(700, 24, spread=2.0)
@@ -117,8 +118,10 @@ def test_stores_are_the_same_on_both_devices(files, cli):
     assert audits[0][0]["id"] == audits[1][0]["id"]
 
 
-@needs_gpu
-def test_a_run_begun_on_a_gpu_goes_on_without_one(files, cli):
+@pytest.mark.parametrize("card", ["stand-in", CUDA])
+def test_a_run_begun_on_a_gpu_keeps_its_blocks_without_one(files, cli, monkeypatch, card):
+    if card == "stand-in":
+        monkeypatch.setattr("llknn.devices._open", lambda name: CPU)
     np.save(files / "many.npy", np.resize(SAMPLES, (4200, 24)))
     cli("fit", files / "train.npz", "--out", files / "model", "--lam", 0.2)
     command = ["predict", files / "model", files / "many.npy", "--out", files / "run"]
