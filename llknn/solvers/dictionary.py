@@ -34,13 +34,14 @@ class Dictionary:
         plain = np.ascontiguousarray(rows, dtype)
         self.dtype = plain.dtype
         self.size, self.width = plain.shape
-        self.longest_row = float(np.sqrt(squared_norms(plain).max()))
+        norms = squared_norms(plain)
+        self.longest_row = float(np.sqrt(norms.max()))
+        self.rows = self.product_rows = device.put(plain)
         # A sharp kernel magnifies the rounding of inner products, so they are taken in float64.
-        is_sharp = (gamma or 0) * self.longest_row**2 > _SHARP
-        fine = np.ascontiguousarray(rows, np.float64) if is_sharp else plain
-        self.rows = device.put(plain)
-        self.product_rows = device.put(fine) if is_sharp else self.rows
-        self.squared_norms = device.put(norms := squared_norms(fine))
+        if (gamma or 0) * self.longest_row**2 > _SHARP:
+            fine = np.ascontiguousarray(rows, np.float64)
+            self.product_rows, norms = device.put(fine), squared_norms(fine)
+        self.squared_norms = device.put(norms)
         self.diagonal = device.put(self.self_similarity(norms).astype(self.dtype, copy=False))
         self.can_store_gram = self.size**2 * self.dtype.itemsize <= GRAM_BYTES
         self.has_kernel_gram = gamma is not None and self.can_store_gram

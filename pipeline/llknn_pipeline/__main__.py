@@ -6,8 +6,8 @@ from llknn_pipeline.cli import main
 
 
 def run() -> None:
-    # The libraries' modules hold a million objects, all alive to the end. Searching them for
-    # garbage, as they load and at exit, would take a fifth of a small job.
+    # The libraries' modules stay alive to the end, so searching them for garbage, as they load
+    # and at exit, only slows a small job.
     gc.set_threshold(100_000)
     try:
         main(prog_name="llknn")

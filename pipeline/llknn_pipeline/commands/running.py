@@ -14,7 +14,18 @@ from llknn_pipeline.readers import second_files
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.request import Location, Progress, names_of, repeating_command, sort_options
 
-_OWN = ("data", "test", "test_features", "test_labels", "out", "export", "tune", "compare")
+_OWN = (
+    "data",
+    "test",
+    "test_features",
+    "test_labels",
+    "out",
+    "export",
+    "tune",
+    "compare",
+    "block_rows",
+    "device",
+)
 
 
 def run(
@@ -25,7 +36,7 @@ def run(
 ) -> dict[str, Any]:
     """Run a job file, and return the metrics. Any keyword of `evaluate` overrides the file's."""
     parsed = read_job(os.fspath(job))
-    given = {name: options.pop(name) for name in (*_OWN, "block_rows", "device") if name in options}
+    given = {name: options.pop(name) for name in _OWN if name in options}
     given = {name: value for name, value in given.items() if value is not None}
     keys = dict(parsed.keys)
     if "test" in given or options.keys() & Protocol.KINDS:
