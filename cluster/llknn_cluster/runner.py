@@ -16,11 +16,6 @@ class Runner(ABC):
 
     shares_disk: bool
 
-    @property
-    @abstractmethod
-    def description(self) -> str:
-        """The cluster in a few words, without secrets."""
-
     @abstractmethod
     def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
         """Raise `ClusterError`, naming the worker, if one is unfit for the coming runs.

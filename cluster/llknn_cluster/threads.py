@@ -22,10 +22,6 @@ class ThreadRunner(Runner):
         self._chosen = workers
         self._threads = workers_that_fit(workers)
 
-    @property
-    def description(self) -> str:
-        return f"{self._threads} thread(s)"
-
     def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
         if isinstance(fault := probe(), str):
             raise ClusterError(f"this process {fault}")

@@ -9,6 +9,7 @@ from typing import Any
 
 from llknn.errors import InputError
 from llknn.settings import Settings, fixed_for_tuning
+from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.commands.destinations import checked_file
 from llknn_pipeline.commands.inspecting import REPORT, write_report
 from llknn_pipeline.commands.planning import (
@@ -18,6 +19,7 @@ from llknn_pipeline.commands.planning import (
     without_impossible_sizes,
 )
 from llknn_pipeline.commands.workspace import workspace
+from llknn_pipeline.form import column_order
 from llknn_pipeline.protocol import Protocol
 from llknn_pipeline.readers import second_files
 from llknn_pipeline.readers.options import ReadOptions
@@ -35,8 +37,6 @@ from llknn_pipeline.stages.finishing import finish, is_whole
 from llknn_pipeline.stages.ignored_options import ignored_options
 from llknn_pipeline.storage import files
 from llknn_pipeline.storage.location import absolute
-from llknn_pipeline.stores.dataset import match_classes
-from llknn_pipeline.stores.form import column_order
 from llknn_pipeline.stores.run import KIND, Run
 from llknn_pipeline.stores.store import read_manifest
 

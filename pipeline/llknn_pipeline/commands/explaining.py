@@ -15,13 +15,13 @@ from llknn.settings import Allowed
 from llknn_cluster import private_folder
 from llknn_pipeline.commands.destinations import checked_file
 from llknn_pipeline.commands.lazy_cluster import lazy_cluster, worker_fault
+from llknn_pipeline.form import column_order
 from llknn_pipeline.request import Location, Progress, sort_options
 from llknn_pipeline.stages import memory
 from llknn_pipeline.stages.export import FORMATS, id_column, write_table
 from llknn_pipeline.stages.ingest import ingest
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.form import column_order
 from llknn_pipeline.stores.model import ModelStore, load_model
 
 # A row's 128 voters, in the several arrays that counting their votes takes.

@@ -15,8 +15,10 @@ from llknn.fitting import require_classes
 from llknn.growing import grow_model
 from llknn.settings import Settings, fixed_for_tuning
 from llknn_cluster import Step, private_folder
+from llknn_pipeline.class_names import match_classes, sort_classes
 from llknn_pipeline.commands.inspecting import info
 from llknn_pipeline.commands.workspace import Workspace, workspace
+from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.readers import second_files
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.request import Location, Point, Progress, sort_options
@@ -27,8 +29,7 @@ from llknn_pipeline.stages.splitting import training_rows
 from llknn_pipeline.stages.tuning import tuned_settings
 from llknn_pipeline.storage.location import absolute, lies_in
 from llknn_pipeline.stores.claim import discard
-from llknn_pipeline.stores.dataset import Dataset, match_classes, sort_classes
-from llknn_pipeline.stores.form import Form, column_order
+from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.model import KIND, ModelStore, load_model
 from llknn_pipeline.stores.store import Store, read_manifest
 

@@ -28,10 +28,6 @@ class LazyRunner(Runner):
         except ClusterUsageError as error:  # Like other bad input, it must leave no store behind.
             raise InputError(str(error)) from None
 
-    @property
-    def description(self) -> str:
-        return self._runner.description
-
     def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
         probe = partial(_probe_with_deadline, self._options.timeout, probe)
         self._runner.check(probe=probe, shared_bytes=shared_bytes, task_bytes=task_bytes)

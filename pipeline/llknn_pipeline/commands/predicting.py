@@ -11,6 +11,7 @@ import scipy.sparse
 from llknn.errors import InputError
 from llknn_pipeline.commands.destinations import checked_file
 from llknn_pipeline.commands.workspace import Workspace, workspace
+from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.readers import second_files
 from llknn_pipeline.request import (
     Location,
@@ -28,7 +29,6 @@ from llknn_pipeline.stages.selection import LeftOut
 from llknn_pipeline.storage import files
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.form import Form, column_order
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.row_keys import keys_of_rows
 from llknn_pipeline.stores.run import KIND, Run, Unit

@@ -12,6 +12,7 @@ from llknn.settings import spell
 from llknn_cluster import ClusterOptions, Runner, private_folder
 from llknn_pipeline.commands.lazy_cluster import lazy_cluster, worker_fault
 from llknn_pipeline.errors import DamagedStoreError, StorageError
+from llknn_pipeline.form import Form
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.request import Location, Progress
 from llknn_pipeline.stages.history import History
@@ -21,7 +22,6 @@ from llknn_pipeline.storage import files, remote
 from llknn_pipeline.storage.location import absolute, lies_in
 from llknn_pipeline.stores.claim import claim, discard
 from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.form import Form
 from llknn_pipeline.stores.store import Store, read_manifest
 
 _PACKAGES = ("llknn", "numpy", "scipy", "numba", "zarr", "dask")

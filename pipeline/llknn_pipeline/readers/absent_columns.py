@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from llknn_pipeline.form import Form, positions_by_name
 from llknn_pipeline.readers.names import listed
 from llknn_pipeline.readers.reading import Block
-from llknn_pipeline.stores.form import Form, positions_by_name
 
 
 def with_absent_columns(

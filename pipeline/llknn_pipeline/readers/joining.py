@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from llknn.errors import InputError
 from llknn_pipeline.errors import NoLabelsError
+from llknn_pipeline.form import column_order
 from llknn_pipeline.readers.reading import NONE, Block, Reading, Request
 from llknn_pipeline.readers.source import Source
-from llknn_pipeline.stores.form import column_order
 
 Part = TypeVar("Part")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from llknn_pipeline.stores.form import plain_name
+from llknn_pipeline.form import plain_name
 
 _LABELS = re.compile(
     r"(class|target|true|y)?_?(label|class|classe|target|category|species)s?(_?(id|name|index))?"

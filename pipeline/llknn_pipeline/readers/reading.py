@@ -6,9 +6,9 @@ from itertools import compress
 
 import numpy as np
 
+from llknn_pipeline.chunking import rows_per_chunk
+from llknn_pipeline.form import Form
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.stores.form import Form
-from llknn_pipeline.stores.store import rows_per_chunk
 
 ROLES = ("labels", "ids", "groups")
 NONE = "none"

@@ -7,13 +7,13 @@ import numpy as np
 
 from llknn.errors import InputError
 from llknn.preprocessing.precision import needs_float64
+from llknn_pipeline.class_names import class_value
+from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.limits import MAX_CLASSES
 from llknn_pipeline.readers.reading import Block, Request
 from llknn_pipeline.readers.second_files import SecondFile
 from llknn_pipeline.readers.tables.columns.column import Column
-from llknn_pipeline.stores.dataset import class_value
-from llknn_pipeline.stores.form import plain_name
 
 _N_LISTED_FAULTS = 20
 

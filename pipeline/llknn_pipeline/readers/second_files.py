@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from llknn.errors import InputError
+from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers import formats, names, text
 from llknn_pipeline.readers.arrays.array import Variables, one_a_sample
 from llknn_pipeline.readers.cells import as_text, is_number
@@ -16,7 +17,6 @@ from llknn_pipeline.readers.signatures import ARRAY_FORMATS, ARROW_FORMATS
 from llknn_pipeline.readers.source import Source, blaming
 from llknn_pipeline.readers.tables import delimited
 from llknn_pipeline.readers.tables.columns.column import Column
-from llknn_pipeline.stores.form import plain_name
 
 _FILE_AND_LABEL = re.compile(r"\S+\.[A-Za-z]+ +\S+\s*")
 _NAMES = {

@@ -8,9 +8,10 @@ import numpy as np
 
 from llknn.metrics import RuleTally
 from llknn.settings import RULES, Settings
+from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.stages.fit import training_set
 from llknn_pipeline.stages.solve import Summary, open_test_data
-from llknn_pipeline.stores.dataset import Dataset, match_classes
+from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.run import Run, Unit
 
 SIGNIFICANT = 0.05

@@ -12,8 +12,8 @@ from llknn.fitting import fit_model
 from llknn.settings import Settings
 from llknn.training_set import TrainingSet, text_digests
 from llknn_pipeline.errors import DamagedStoreError
+from llknn_pipeline.form import Form
 from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.form import Form
 from llknn_pipeline.stores.model import KIND, ModelStore
 from llknn_pipeline.stores.run import Run, Unit
 from llknn_pipeline.stores.store import Store, read_manifest

@@ -8,10 +8,10 @@ import numpy as np
 
 from llknn.errors import InputError
 from llknn_pipeline.errors import DamagedStoreError
+from llknn_pipeline.form import Form, plain_name
 from llknn_pipeline.readers.reading import NONE
 from llknn_pipeline.storage import files
 from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.form import Form, plain_name
 from llknn_pipeline.stores.row_keys import ROW_KEY, id_part, keys_of_rows, whole_key
 from llknn_pipeline.stores.run import KIND, Run
 from llknn_pipeline.stores.store import Store, read_manifest

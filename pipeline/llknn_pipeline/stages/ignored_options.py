@@ -1,12 +1,12 @@
 """Reading options that an input has no use for, which are errors."""
 
 from llknn.errors import InputError
+from llknn_pipeline.form import Form
 from llknn_pipeline.phrases import option_name
 from llknn_pipeline.readers import formats, second_files
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.source import Source, blaming
 from llknn_pipeline.stages.ingest_store import ignored_by_store
-from llknn_pipeline.stores.form import Form
 from llknn_pipeline.stores.store import read_manifest
 
 

@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from dask.utils import format_bytes
 
 from llknn.errors import InputError
 from llknn_cluster import Runner, private_folder
-from llknn_cluster.memory import format_bytes
 from llknn_pipeline.errors import RunError
+from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.read_ahead import map_ahead
 from llknn_pipeline.readers import formats, second_files
 from llknn_pipeline.readers.absent_columns import with_absent_columns
@@ -29,7 +30,6 @@ from llknn_pipeline.stages.selection import Selection
 from llknn_pipeline.storage.location import absolute, is_remote, lies_in
 from llknn_pipeline.stores.claim import claim, clear
 from llknn_pipeline.stores.dataset import KIND, Dataset, DatasetWriter
-from llknn_pipeline.stores.form import Form, column_order
 from llknn_pipeline.stores.store import Store, fingerprint, read_manifest
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from llknn.errors import InputError
 from llknn_cluster import ClusterOptions, Runner, Step, add_tree_reduction, open_cluster
 from llknn_pipeline.errors import DamagedStoreError
+from llknn_pipeline.form import Form
 from llknn_pipeline.readers.images import image_features, image_folder
 from llknn_pipeline.readers.images.image_folder import ImageFolder
 from llknn_pipeline.readers.names import listed
@@ -26,7 +27,6 @@ from llknn_pipeline.stages.selection import Selection
 from llknn_pipeline.storage import files
 from llknn_pipeline.stores.claim import remove_own_files
 from llknn_pipeline.stores.dataset import KIND
-from llknn_pipeline.stores.form import Form
 from llknn_pipeline.stores.store import MARKERS, Store, fingerprint
 
 _IMAGES_A_BLOCK = {"embed": 64, "grey": 256}

@@ -13,8 +13,9 @@ from llknn.model import Head
 from llknn.rules import leading_classes, winners
 from llknn.settings import RULES
 from llknn.training_set import row_digests
+from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.errors import RunError
-from llknn_pipeline.stores.dataset import Dataset, match_classes
+from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.row_keys import ROW_KEY, keys_of_rows
 from llknn_pipeline.stores.run import Run, Unit

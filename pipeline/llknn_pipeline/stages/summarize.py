@@ -8,9 +8,9 @@ import numpy as np
 
 from llknn.metrics import RuleTally, Tally
 from llknn.settings import RULES
+from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.stages.compare import compare, over_splits
 from llknn_pipeline.stages.solve import Summary
-from llknn_pipeline.stores.dataset import match_classes
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.run import Run, Unit
 

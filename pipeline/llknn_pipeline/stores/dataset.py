@@ -1,17 +1,17 @@
 """The dataset store: features chunked by whole rows, with labels, ids and groups."""
 
-import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from llknn_pipeline.chunking import rows_per_chunk
+from llknn_pipeline.class_names import match_classes, sort_classes
+from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.stores.arrays import ChunkCodec, array_metadata
-from llknn_pipeline.stores.form import Form, column_order
-from llknn_pipeline.stores.store import Rows, Store, fingerprint, rows_per_chunk
+from llknn_pipeline.stores.store import Rows, Store, fingerprint
 
 KIND = "dataset"
 
@@ -152,33 +152,6 @@ def _by_rows(features: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(spaced)
 
 
-def sort_classes(names: set[str]) -> list[str]:
-    """The order that `numpy.unique` gives the same labels in Python, so that ties fall alike."""
-    try:
-        return sorted(names, key=lambda name: (float(name), name))
-    except ValueError:
-        return sorted(names)
-
-
-def match_classes(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
-    """For each name its index in `known`, or -1.
-
-    A number also matches its one other spelling there: `1` matches `1.0` or `+1`, and `7`
-    matches `007`, whose zeros a spreadsheet drops.
-    """
-    index = {name: number for number, name in enumerate(known)}
-    by_value: dict[object, int] = {}
-    for number, name in enumerate(known):
-        by_value[class_value(name)] = -1 if class_value(name) in by_value else number
-    used = {index[name] for name in names if name in index}
-    matched = [by_value.get(class_value(name), -1) for name in names]
-    found = [
-        index.get(name, -1 if number in used else number)
-        for name, number in zip(names, matched, strict=True)
-    ]
-    return np.array(found, np.int32)
-
-
 def _in_one_unicode_form(values: list[str]) -> list[str]:
     """Text that looks the same is the same. Of two forms of it, the composed one is kept."""
     forms: dict[str, set[str]] = {}
@@ -195,10 +168,3 @@ def _respelled(labels: list[str], known: list[str]) -> list[str]:
     found = zip(names, match_classes(names, known), strict=True)
     spelling = {name: known[at] if at >= 0 else name for name, at in found}
     return [spelling[name] for name in labels]
-
-
-def class_value(name: str) -> object:
-    """What two spellings of one label share."""
-    if re.fullmatch(r"[+-]?\d+(\.\d*)?([eE][+-]?\d{1,3})?", name):
-        return Decimal(name)
-    return unicodedata.normalize("NFC", name)

@@ -15,7 +15,7 @@ from llknn.preprocessing.preprocessor import Preprocessor
 from llknn.settings import Settings
 from llknn.solvers.plan import Plan
 from llknn_pipeline.errors import RunError
-from llknn_pipeline.stores.form import Form
+from llknn_pipeline.form import Form
 from llknn_pipeline.stores.store import Store, write_group
 
 KIND = "model"

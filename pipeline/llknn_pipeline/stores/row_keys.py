@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from llknn.training_set import row_digests, text_digests
+from llknn_pipeline.form import Form
 from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.form import Form
 
 ROW_KEY = "row_key"
 # Any odd number: it keeps an id's digest from cancelling that of the values.

@@ -15,9 +15,10 @@ import numpy as np
 from llknn.errors import InputError
 from llknn.metrics import TOP
 from llknn.settings import RULES
+from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.errors import RunError
 from llknn_pipeline.storage.location import absolute
-from llknn_pipeline.stores.dataset import Dataset, match_classes
+from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.row_keys import ROW_KEY
 from llknn_pipeline.stores.store import Rows, Store, fingerprint, write_group
 

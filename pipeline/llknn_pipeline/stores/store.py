@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 
 from llknn.errors import InputError
+from llknn_pipeline.chunking import rows_per_chunk
 from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.storage import files
 from llknn_pipeline.storage.location import absolute
@@ -17,7 +18,6 @@ from llknn_pipeline.stores.arrays import METADATA, ChunkCodec, array_metadata, g
 
 FORMAT = 2
 MARKERS = "markers"
-_CHUNK_BYTES = 4 << 20
 _TEXT_BYTES = 64
 
 Rows = slice | np.ndarray
@@ -25,10 +25,6 @@ Rows = slice | np.ndarray
 
 def digest(content: Any) -> str:
     return xxhash.xxh3_64_hexdigest(content)
-
-
-def rows_per_chunk(row_bytes: int) -> int:
-    return max(1, _CHUNK_BYTES // max(1, row_bytes))
 
 
 def fingerprint(value: Any) -> str:

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from llknn_pipeline.class_names import match_classes
+from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.readers import limits
-from llknn_pipeline.stores.dataset import match_classes
-from llknn_pipeline.stores.form import Form, column_order
 from support.input_files import HEADER, ROWS, X, assert_holds, load, refusal, saved, table
 
 WHOLE = "1,0.5,4\n2,0.25,4\n1,0.75,5\n"

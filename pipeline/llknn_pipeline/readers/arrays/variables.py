@@ -7,6 +7,7 @@ import numpy as np
 
 from llknn.errors import InputError
 from llknn_pipeline.errors import NoLabelsError
+from llknn_pipeline.form import Form
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.arrays.array import Variables, is_matrix, is_vector, one_a_sample
 from llknn_pipeline.readers.joining import join_splits
@@ -21,7 +22,6 @@ from llknn_pipeline.readers.reading import (
     rows_per_block,
 )
 from llknn_pipeline.readers.source import Source
-from llknn_pipeline.stores.form import Form
 
 _MAX_ALIGNED_BYTES = 256 << 20
 

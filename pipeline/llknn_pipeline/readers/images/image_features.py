@@ -10,11 +10,11 @@ import xxhash
 from PIL import Image
 
 from llknn.errors import InputError
+from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.readers.images import embedding, pixels
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import Request
 from llknn_pipeline.readers.source import Source, blaming
-from llknn_pipeline.stores.form import Form, column_order
 
 _DEFAULT_SIZE = (32, 32)
 

@@ -10,10 +10,10 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from llknn.errors import InputError
+from llknn_pipeline.form import Form
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import NONE, ROLES, Block, Reading, Request, rows_per_block
 from llknn_pipeline.readers.source import Source
-from llknn_pipeline.stores.form import Form
 
 
 @dataclass(frozen=True)

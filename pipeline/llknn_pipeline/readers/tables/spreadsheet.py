@@ -5,13 +5,13 @@ import io
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from llknn.errors import InputError
+from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers.cells import as_text, is_number
 from llknn_pipeline.readers.joining import join_splits
 from llknn_pipeline.readers.names import listed, split_of
 from llknn_pipeline.readers.reading import Reading, Request
 from llknn_pipeline.readers.source import Source
 from llknn_pipeline.readers.tables.text_table import Row, is_blank, open_table
-from llknn_pipeline.stores.form import plain_name
 
 
 def read(source: Source, request: Request) -> Reading:

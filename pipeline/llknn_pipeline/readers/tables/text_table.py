@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from llknn.errors import InputError
+from llknn_pipeline.form import column_key
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.cells import (
     MEASUREMENT,
@@ -25,7 +26,6 @@ from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import Block, Request
 from llknn_pipeline.readers.tables.columns.column import Column
 from llknn_pipeline.readers.tables.columns.layout import Layout, lay_out
-from llknn_pipeline.stores.form import column_key
 
 Row = tuple[int, list[str]]
 """A row's number as an editor shows it, and its cells."""

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from llknn.errors import InputError
+from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.reading import Request
 from llknn_pipeline.readers.tables.columns.column import Column
-from llknn_pipeline.stores.form import plain_name
 
 
 class Choice:

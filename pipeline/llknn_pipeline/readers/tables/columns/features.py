@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from llknn.errors import InputError
+from llknn_pipeline.form import Form, column_key, positions_by_name
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.cells import is_number
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.tables.columns.choice import Choice
-from llknn_pipeline.stores.form import Form, column_key, positions_by_name
 
 
 def other_vectors(choice: Choice) -> list[int]:

@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.reading import NONE
 from llknn_pipeline.readers.tables.columns.choice import Choice
 from llknn_pipeline.readers.tables.columns.column import ROWS_TO_TELL
-from llknn_pipeline.stores.form import plain_name
 
 
 def take_known_ids(choice: Choice) -> None:

@@ -2,10 +2,10 @@
 
 from llknn.errors import InputError
 from llknn_pipeline.errors import NoLabelsError
+from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.reading import NONE
 from llknn_pipeline.readers.tables.columns.choice import Choice
-from llknn_pipeline.stores.form import plain_name
 
 
 def take_named_labels(choice: Choice) -> None:

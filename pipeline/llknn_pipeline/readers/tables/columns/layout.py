@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import product
 
+from llknn_pipeline.form import Form, plain_name
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import NONE, ROLES, Request
@@ -23,7 +24,6 @@ from llknn_pipeline.readers.tables.columns.keys import (
     take_text_ids,
 )
 from llknn_pipeline.readers.tables.columns.labels import infer_labels, take_named_labels
-from llknn_pipeline.stores.form import Form, plain_name
 
 
 @dataclass(frozen=True)
