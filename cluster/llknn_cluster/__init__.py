@@ -6,6 +6,8 @@ from llknn_cluster.opening import open_cluster
 from llknn_cluster.options import ClusterOptions
 from llknn_cluster.private_folder import private_folder
 from llknn_cluster.runner import Runner
+from llknn_cluster.signals import sigterm_as_interrupt
+from llknn_cluster.versions import package_versions
 
 __all__ = [
     "ClusterError",
@@ -16,5 +18,7 @@ __all__ = [
     "Step",
     "add_tree_reduction",
     "open_cluster",
+    "package_versions",
     "private_folder",
+    "sigterm_as_interrupt",
 ]

@@ -10,12 +10,12 @@ from threadpoolctl import OpenBLASController, ThreadpoolController
 
 _libraries = ThreadpoolController().select(user_api="blas")
 _lock = threading.Lock()
-_running = 0
+_running_calls = 0
 _first_limit: Any = None
 
 
 @contextmanager
-def _control() -> Iterator[None]:
+def _taking_control() -> Iterator[None]:
     """threadpoolctl silently ignores every thread but the one that last took control."""
     with _lock:
         OpenBLASController.clear_controlling_thread(force=True)
@@ -25,17 +25,17 @@ def _control() -> Iterator[None]:
 
 def call_with_one_blas_thread(function: Callable[..., Any], *arguments: Any) -> Any:
     """The limit is process-wide, so the first call in sets it and the last one out lifts it."""
-    global _running, _first_limit
-    with _control():
+    global _running_calls, _first_limit
+    with _taking_control():
         # Set on every call, since a BLAS built on OpenMP keeps a limit for each thread.
         limit = _libraries.limit(limits=1)
-        if _running == 0:
+        if _running_calls == 0:
             _first_limit = limit
-        _running += 1
+        _running_calls += 1
     try:
         return function(*arguments)
     finally:
-        with _control():
-            _running -= 1
-            if _running == 0:
+        with _taking_control():
+            _running_calls -= 1
+            if _running_calls == 0:
                 _first_limit.restore_original_limits()

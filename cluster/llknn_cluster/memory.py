@@ -1,18 +1,16 @@
 """How many workers this machine's memory holds."""
 
+import math
 from pathlib import Path
 
 import psutil
 from dask.system import cpu_count
+from dask.utils import format_bytes
 
 from llknn_cluster.errors import ClusterError
 
 # Dask pauses a worker at this share of its limit. This machine gets the same margin.
-USABLE_SHARE = 0.8
-
-
-def format_bytes(count: float) -> str:
-    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"
+_USABLE_SHARE = 0.8
 
 
 def machine_memory(root: Path = Path("/")) -> int:
@@ -24,6 +22,7 @@ def machine_memory(root: Path = Path("/")) -> int:
     membership = root / "proc/self/cgroup"
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controller, group = line.split(":", 2)
+        # Only version 1 of control groups names a controller.
         name = "memory.limit_in_bytes" if controller else "memory.max"
         nested = Path(group.lstrip("/"))
         for folder in (nested, *nested.parents):
@@ -33,13 +32,23 @@ def machine_memory(root: Path = Path("/")) -> int:
     return min(limits)
 
 
+def memory_needed(workers: int, once_bytes: int, each_bytes: int) -> int:
+    """The smallest limit whose usable share holds `once_bytes`, and `each_bytes` a worker."""
+    return math.ceil((once_bytes + workers * each_bytes) / _USABLE_SHARE)
+
+
+def most_workers(memory: int, once_bytes: int, each_bytes: int) -> int:
+    """The inverse of `memory_needed`. Below 1 if not even one worker fits."""
+    return int((memory * _USABLE_SHARE - once_bytes) // max(each_bytes, 1))
+
+
 def workers_that_fit(chosen: int | None, *, once_bytes: int = 0, each_bytes: int = 0) -> int:
     """The `chosen` count, or else one for each usable core that fits; refuse what cannot fit."""
     memory = machine_memory()
-    fitting = int((memory * USABLE_SHARE - once_bytes) // max(each_bytes, 1))
+    fitting = most_workers(memory, once_bytes, each_bytes)
     least = chosen or 1
     if fitting < least:
-        needed = (once_bytes + least * each_bytes) / USABLE_SHARE
+        needed = memory_needed(least, once_bytes, each_bytes)
         remedy = (
             f"use --workers {fitting}"
             if fitting >= 1

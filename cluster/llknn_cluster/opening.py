@@ -1,12 +1,11 @@
 """From options to an open cluster. Dask is imported only here, on use."""
 
-import signal
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from llknn_cluster.options import ClusterOptions
 from llknn_cluster.runner import Runner
+from llknn_cluster.signals import sigterm_as_interrupt
 
 
 @contextmanager
@@ -15,10 +14,7 @@ def open_cluster(options: ClusterOptions) -> Iterator[Runner]:
 
     In the main thread, SIGTERM meanwhile raises `KeyboardInterrupt`, so that `with` blocks end.
     """
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGTERM, previous)
+    with sigterm_as_interrupt():
         if options.cluster == "threads":
             from llknn_cluster.threads import ThreadRunner
 
@@ -26,4 +22,5 @@ def open_cluster(options: ClusterOptions) -> Iterator[Runner]:
         else:
             from llknn_cluster.networked.opening import open_networked
 
-            yield stack.enter_context(open_networked(options))
+            with open_networked(options) as runner:
+                yield runner

@@ -35,15 +35,37 @@ class Runner(ABC):
         exception is raised as itself.
         """
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """`function` of each item, in order."""
-        graph = {
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        *,
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> list[Result]:
+        """`function` of each item, in order.
+
+        `on_progress(done, total)` is called in the calling thread: with 0 before the first item
+        starts, and then as each one finishes.
+        """
+        item_steps = {
             f"map-{index}": Step(partial(_call_into_list, function, item))
             for index, item in enumerate(items)
         }
-        if not graph:
+        done = 0
+
+        def count_item(key: str) -> None:
+            nonlocal done
+            if on_progress and key in item_steps:
+                done += 1
+                on_progress(done, len(item_steps))
+
+        if on_progress:
+            on_progress(0, len(item_steps))
+        if not item_steps:
             return []
-        return self.run(graph, add_tree_reduction(graph, "join", list(graph), _join))
+        graph = dict(item_steps)
+        joined = add_tree_reduction(graph, "join", list(item_steps), _join)
+        return self.run(graph, joined, on_done=count_item)
 
 
 def _call_into_list(function: Callable[[Item], Result], item: Item) -> list[Result]:

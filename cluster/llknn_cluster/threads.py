@@ -42,8 +42,8 @@ class ThreadRunner(Runner):
             )
             for key, step in needed_steps(graph, result).items()
         }
+        # Dask's five hooks: start, start_state, pretask, posttask and finish.
+        hooks = (None, None, None, after_task, None)
         # Leaving the pool waits for the running tasks, so that none writes after a failure.
         with ThreadPoolExecutor(self._threads, "llknn-task") as pool:
-            return dask.threaded.get(
-                tasks, result, pool=pool, callbacks=[(None, None, None, after_task, None)]
-            )
+            return dask.threaded.get(tasks, result, pool=pool, callbacks=[hooks])

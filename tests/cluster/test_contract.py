@@ -42,6 +42,17 @@ def test_map_keeps_order_and_takes_items_literally(runner):
     assert runner.map(repr, []) == []
 
 
+@pytest.mark.parametrize("total", [0, 1, 20])
+def test_map_counts_its_items_from_zero_in_the_calling_thread(runner, total):
+    reports = []
+
+    def on_progress(*counts):
+        reports.append((*counts, threading.get_ident()))
+
+    assert runner.map(abs, iter(range(total)), on_progress=on_progress) == list(range(total))
+    assert reports == [(done, total, threading.get_ident()) for done in range(total + 1)]
+
+
 def test_needs_arrive_in_order_and_unneeded_steps_do_not_run(runner):
     graph = {
         "two": Step(partial(int, 2)),
@@ -67,7 +78,7 @@ def test_tasks_have_one_blas_thread(runner):
 
 
 def test_what_cannot_fit_is_refused_and_a_later_check_replaces_it(runner):
-    with pytest.raises(ClusterError, match=r"needs [\d,.]+ GiB"):
+    with pytest.raises(ClusterError, match=r"needs [\d.]+ PiB"):
         runner.check(probe=int, shared_bytes=2**50, task_bytes=1)
     runner.check(probe=int, shared_bytes=2**20, task_bytes=2**20)
     assert runner.map(abs, [-1]) == [1]

@@ -45,7 +45,7 @@ def test_without_the_storage(empty_scheduler, tmp_path):
 
 def test_with_too_little_memory_before_dask_would_pause_it(empty_scheduler, tmp_path):
     worker = {"threads": 3, "memory_limit": "4.5GiB"}
-    cause = r"has a memory limit of 4\.5 GiB and needs 5\.0 GiB .* give it 2 thread"
+    cause = r"has a memory limit of 4\.50 GiB and needs 5\.00 GiB .* give it 2 thread"
     assert_named(empty_scheduler, tmp_path, worker, cause, shared_bytes=GIB, task_bytes=GIB)
 
 

@@ -28,7 +28,7 @@ def test_a_default_count_shrinks_and_a_chosen_one_is_refused(monkeypatch):
     assert memory.workers_that_fit(None) == 16
     assert memory.workers_that_fit(None, **sizes) == 3
     assert memory.workers_that_fit(2, **sizes) == 2
-    with pytest.raises(ClusterError, match=r"needs 12\.5 GiB.*allows 10\.0 GiB: use --workers 3"):
+    with pytest.raises(ClusterError, match=r"needs 12\.50 GiB.* 10\.00 GiB: use --workers 3"):
         memory.workers_that_fit(4, **sizes)
     with pytest.raises(ClusterError, match="machine with more memory"):
         memory.workers_that_fit(None, once_bytes=9 * GIB)

@@ -26,10 +26,10 @@ DRIVER = """
 import sys
 from functools import partial
 from llknn_cluster import ClusterOptions, open_cluster
-from support.steps import held_until
+from support.steps import held_until, worker_address
 try:
     with open_cluster(ClusterOptions(sys.argv[1])) as runner:
-        print(runner.description, flush=True)
+        print(*runner.map(worker_address, [0]), flush=True)
         runner.map(partial(held_until, "never"), ["started"])
 except KeyboardInterrupt:
     sys.exit(7)

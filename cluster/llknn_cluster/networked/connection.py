@@ -13,7 +13,7 @@ from llknn_cluster.errors import ClusterError, ClusterUsageError, one_line, with
 _CLOSE_SECONDS = 2
 
 
-class _PunctualClient(Client):
+class _ClientWithDeadlines(Client):
     async def _start(self, timeout: Any = None, **kwargs: Any) -> Any:
         # Dask's timeout leaves out the handshake, where a frozen scheduler holds it for ever.
         return await asyncio.wait_for(super()._start(timeout, **kwargs), timeout + 1)
@@ -36,14 +36,9 @@ class _PunctualClient(Client):
 
 def check_address(address: str, security: Security | None) -> None:
     """Refuse at once what no amount of waiting would connect to."""
-    try:
-        url = urlsplit(address)
-        well_formed = url.hostname and url.port and not (url.username or url.path or url.query)
-    except ValueError:
-        well_formed = False
-    if not well_formed:
+    if not _is_host_and_port(address):
         raise ClusterUsageError(f"{without_secrets(address)} is not of the form tcp://HOST:PORT")
-    if url.scheme != "tls":
+    if urlsplit(address).scheme != "tls":
         if security:
             raise ClusterUsageError(f"the --tls options need a tls:// address, not {address}")
         return
@@ -55,11 +50,21 @@ def check_address(address: str, security: Security | None) -> None:
         raise ClusterUsageError(f"{address} needs --tls-ca-file, --tls-cert and --tls-key")
 
 
+def _is_host_and_port(address: str) -> bool:
+    try:
+        url = urlsplit(address)
+        return bool(url.hostname and url.port) and not (url.username or url.path or url.query)
+    except ValueError:
+        return False
+
+
 @contextmanager
 def connected(target: Any, security: Security | None, timeout: float) -> Iterator[Client]:
     """A client of `target`, an address or a cluster, that leaves Dask's default client alone."""
     try:
-        client = _PunctualClient(target, security=security, timeout=timeout, set_as_default=False)
+        client = _ClientWithDeadlines(
+            target, security=security, timeout=timeout, set_as_default=False
+        )
     except Exception as error:
         address = without_secrets(getattr(target, "scheduler_address", target))
         root = error.__cause__ or error

@@ -6,13 +6,17 @@ import time
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Required, TypedDict, cast, get_type_hints
 
 import yaml
 
 from llknn_cluster.errors import ClusterError, ClusterUsageError, one_line, without_secrets
 
-_KEYS = {"class": str, "kwargs": dict, "scale": int, "adapt": dict}
+# A cluster file as it is written.
+_Content = TypedDict(
+    "_Content", {"class": Required[str], "kwargs": dict, "scale": int, "adapt": dict}, total=False
+)
+_KEY_TYPES = get_type_hints(_Content)
 # Dask accepts any keyword here, and fails on an unknown one only when it retires a worker.
 _ADAPT_KEYS = re.compile(
     r"(min|max)imum(_jobs|_cores|_memory)?|interval|wait_count|target_duration"
@@ -20,15 +24,24 @@ _ADAPT_KEYS = re.compile(
 
 
 @dataclass(frozen=True)
+class SchedulerFile:
+    """What `dask scheduler --scheduler-file` writes."""
+
+    address: str
+
+
+@dataclass(frozen=True)
 class ClusterFile:
+    """A cluster to start. `kwargs` go to its class, and `adapt` to its method of that name."""
+
     cluster_class: type
     kwargs: dict[str, Any]
     scale: int | None
     adapt: dict[str, Any] | None
 
 
-def read_file(name: str, timeout: float) -> ClusterFile | str:
-    """A cluster file, or the address in a scheduler file, which may not be written yet."""
+def read_file(name: str, timeout: float) -> ClusterFile | SchedulerFile:
+    """Read either kind. A `.json` file is waited for, as its scheduler may still be starting."""
     path = Path(name)
     if path.suffix == ".json" and "://" not in name:
         _wait_for(path, timeout)
@@ -47,9 +60,15 @@ def read_file(name: str, timeout: float) -> ClusterFile | str:
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise ClusterUsageError(f"cannot read {path}: {one_line(error)}") from None
     if isinstance(content, dict) and "class" in content:
-        return _cluster_file(path, content)
+        checked = _checked_content(path, content)
+        return ClusterFile(
+            cluster_class=_imported_class(path, checked["class"]),
+            kwargs=checked.get("kwargs", {}),
+            scale=checked.get("scale"),
+            adapt=checked.get("adapt"),
+        )
     if isinstance(content, dict) and isinstance(content.get("address"), str):
-        return content["address"]
+        return SchedulerFile(content["address"])
     raise ClusterUsageError(
         f"{path} has neither a cluster file's 'class' nor a scheduler file's 'address'"
     )
@@ -63,12 +82,13 @@ def _wait_for(path: Path, timeout: float) -> None:
         time.sleep(0.1)
 
 
-def _cluster_file(path: Path, content: dict[str, Any]) -> ClusterFile:
-    for key, value in content.items():
-        if key not in _KEYS:
-            raise ClusterUsageError(f"{path}: unknown key {key!r}; use {', '.join(_KEYS)}")
-        if type(value) is not _KEYS[key]:
-            raise ClusterUsageError(f"{path}: {key!r} must be of type {_KEYS[key].__name__}")
+def _checked_content(path: Path, parsed: dict[str, object]) -> _Content:
+    for key, value in parsed.items():
+        if key not in _KEY_TYPES:
+            raise ClusterUsageError(f"{path}: unknown key {key!r}; use {', '.join(_KEY_TYPES)}")
+        if type(value) is not _KEY_TYPES[key]:
+            raise ClusterUsageError(f"{path}: {key!r} must be of type {_KEY_TYPES[key].__name__}")
+    content = cast(_Content, parsed)
     if "scale" in content and "adapt" in content:
         raise ClusterUsageError(f"{path}: give 'scale' or 'adapt', not both")
     for key in content.get("adapt", {}):
@@ -76,14 +96,14 @@ def _cluster_file(path: Path, content: dict[str, Any]) -> ClusterFile:
             raise ClusterUsageError(f"{path}: unknown key {key!r} in 'adapt'")
     if content.get("scale", 1) < 1:
         raise ClusterUsageError(f"{path}: 'scale' must be at least 1")
+    return content
+
+
+def _imported_class(path: Path, name: str) -> type:
     try:
-        cluster_class = pkgutil.resolve_name(content["class"])
+        cluster_class = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
-        raise ClusterUsageError(
-            f"{path}: cannot import {content['class']}: {one_line(error)}"
-        ) from None
+        raise ClusterUsageError(f"{path}: cannot import {name}: {one_line(error)}") from None
     if not (isinstance(cluster_class, type) and hasattr(cluster_class, "close")):
-        raise ClusterUsageError(f"{path}: {content['class']} is not a Dask cluster class")
-    return ClusterFile(
-        cluster_class, content.get("kwargs", {}), content.get("scale"), content.get("adapt")
-    )
+        raise ClusterUsageError(f"{path}: {name} is not a Dask cluster class")
+    return cluster_class

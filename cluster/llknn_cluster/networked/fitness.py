@@ -9,26 +9,21 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+from dask.utils import format_bytes
 from distributed import get_worker
 
 from llknn_cluster.blas import call_with_one_blas_thread
 from llknn_cluster.errors import ClusterError, one_line
-from llknn_cluster.memory import USABLE_SHARE, format_bytes
-
-_PACKAGES = ("llknn", "numpy", "scipy", "numba", "zarr", "dask", "distributed")
+from llknn_cluster.memory import memory_needed, most_workers
+from llknn_cluster.versions import package_versions
 
 
 def _installed_versions() -> tuple[tuple[str, str], ...]:
-    versions = [("Python", f"{sys.version_info.major}.{sys.version_info.minor}")]
-    for package in _PACKAGES:
-        try:
-            versions.append((package, version(package)))
-        except PackageNotFoundError:
-            versions.append((package, "(none)"))
-    return tuple(versions)
+    """As pairs, because `Requirements` is the key of a cache and must be hashable."""
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    return (("Python", python), *package_versions().items())
 
 
 @dataclass(frozen=True)
@@ -59,10 +54,10 @@ class Requirements:
         return None
 
     def _memory_fault(self, limit: int | None, threads: int) -> str | None:
-        needed = (self.shared_bytes + threads * self.task_bytes) / USABLE_SHARE
+        needed = memory_needed(threads, self.shared_bytes, self.task_bytes)
         if not limit or needed <= limit:
             return None
-        fitting = int((limit * USABLE_SHARE - self.shared_bytes) // max(self.task_bytes, 1))
+        fitting = most_workers(limit, self.shared_bytes, self.task_bytes)
         return (
             f"has a memory limit of {format_bytes(limit)} and needs {format_bytes(needed)} for "
             f"{threads} thread(s): raise its limit"
@@ -70,8 +65,10 @@ class Requirements:
         )
 
     def _probed_fault(self) -> str | None:
+        if self.probe is None:
+            return None
         try:
-            found = self.probe and pickle.loads(self.probe)()
+            found = pickle.loads(self.probe)()
         except ImportError as error:
             return cannot_load(error)
         except Exception as error:
@@ -96,13 +93,14 @@ def worker_label(name: object, address: str) -> str:
 
 def run_step(requirements: Requirements, pickled_function: bytes, *arguments: Any) -> Any:
     """A task on a worker. Checking here means that a late joiner cannot slip in unchecked."""
-    _admit(requirements, get_worker().address)
+    _check_once(requirements, get_worker().address)
     function: Callable[..., Any] = pickle.loads(pickled_function)
     return call_with_one_blas_thread(function, *arguments)
 
 
 @lru_cache(maxsize=32)
-def _admit(requirements: Requirements, address: str) -> None:
+def _check_once(requirements: Requirements, address: str) -> None:
+    """`address` keeps apart, in the cache, the workers that share a process."""
     worker = get_worker()
     if fault := requirements.fault(worker.memory_manager.memory_limit, worker.state.nthreads):
         raise unfit(worker.name, address, fault)

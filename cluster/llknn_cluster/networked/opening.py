@@ -7,7 +7,7 @@ from distributed import Client, LocalCluster
 
 from llknn_cluster.errors import ClusterUsageError, one_line
 from llknn_cluster.networked.connection import check_address, connected
-from llknn_cluster.networked.files import ClusterFile, read_file
+from llknn_cluster.networked.files import ClusterFile, SchedulerFile, read_file
 from llknn_cluster.networked.quiet import dask_silenced
 from llknn_cluster.networked.runner import ClientRunner, LocalRunner
 from llknn_cluster.networked.starting import started_cluster
@@ -24,31 +24,33 @@ _LOCAL_KWARGS = {"n_workers": 0, "threads_per_worker": 1, "processes": True, "me
 @contextmanager
 def open_networked(options: ClusterOptions) -> Iterator[Runner]:
     if not isinstance(options.cluster, str):
-        yield _users_client(options.cluster, options.scheduler_timeout)
+        yield _from_client(options.cluster, options.scheduler_timeout)
         return
     with dask_silenced(), ExitStack() as stack:
         if options.cluster == "local":
             yield _local(stack, options)
         elif options.cluster.startswith(("tcp://", "tls://")):
-            yield _scheduler(stack, options, options.cluster)
-        elif isinstance(content := read_file(options.cluster, options.scheduler_timeout), str):
-            yield _scheduler(stack, options, content)
+            yield _from_address(stack, options, options.cluster)
         else:
-            yield _from_file(stack, options, content)
+            file = read_file(options.cluster, options.scheduler_timeout)
+            if isinstance(file, SchedulerFile):
+                yield _from_address(stack, options, file.address)
+            else:
+                yield _from_file(stack, options, file)
 
 
-def _users_client(client: object, timeout: float) -> Runner:
+def _from_client(client: object, timeout: float) -> Runner:
     if not isinstance(client, Client) or client.asynchronous or client.status != "running":
         raise ClusterUsageError("cluster must be a string or a running, synchronous Client")
     return ClientRunner(client, Watch(client, timeout, timeout))
 
 
-def _scheduler(stack: ExitStack, options: ClusterOptions, address: str) -> Runner:
+def _from_address(stack: ExitStack, options: ClusterOptions, address: str) -> Runner:
     if options.dashboard:
         raise ClusterUsageError("--dashboard is for clusters that llknn starts")
     security, timeout = security_from(options), options.scheduler_timeout
     check_address(address, security)
-    return _users_client(stack.enter_context(connected(address, security, timeout)), timeout)
+    return _from_client(stack.enter_context(connected(address, security, timeout)), timeout)
 
 
 def _start(
@@ -64,7 +66,8 @@ def _start(
 
 def _local(stack: ExitStack, options: ClusterOptions) -> Runner:
     file = ClusterFile(LocalCluster, _LOCAL_KWARGS, scale=None, adapt=None)
-    return LocalRunner(*_start(stack, options, file, options.scheduler_timeout), options.workers)
+    client, watch, upkeep = _start(stack, options, file, options.scheduler_timeout)
+    return LocalRunner(client, watch, upkeep, options.workers)
 
 
 def _from_file(stack: ExitStack, options: ClusterOptions, file: ClusterFile) -> Runner:
@@ -76,6 +79,11 @@ def _from_file(stack: ExitStack, options: ClusterOptions, file: ClusterFile) -> 
             client.cluster.adapt(**file.adapt)
         except (LookupError, TypeError, ValueError) as error:
             raise ClusterUsageError(f"{options.cluster}: bad 'adapt': {one_line(error)}") from None
-    elif not getattr(client.cluster, "worker_spec", True):
+    elif _is_known_to_be_empty(client.cluster):
         raise ClusterUsageError(f"{options.cluster} asks for no workers: give 'scale' or 'adapt'")
-    return ClientRunner(client, watch, file.cluster_class.__name__)
+    return ClientRunner(client, watch)
+
+
+def _is_known_to_be_empty(cluster: object) -> bool:
+    """Only some cluster classes list the workers that they will start."""
+    return hasattr(cluster, "worker_spec") and not cluster.worker_spec

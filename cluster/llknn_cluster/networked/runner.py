@@ -22,15 +22,10 @@ _DRIVER_BYTES = 300 * 2**20
 class ClientRunner(Runner):
     shares_disk = False
 
-    def __init__(self, client: Client, watch: Watch, kind: str = "scheduler") -> None:
+    def __init__(self, client: Client, watch: Watch) -> None:
         self._client = client
         self._watch = watch
-        self._kind = kind
         self._requirements = Requirements()
-
-    @property
-    def description(self) -> str:
-        return f"{self._kind} at {self._watch.address}"
 
     def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
         self._requirements = Requirements(dumps(probe), shared_bytes, task_bytes)
@@ -58,10 +53,6 @@ class LocalRunner(ClientRunner):
         self._upkeep = upkeep
         self._chosen = workers
         self._processes = workers_that_fit(workers)
-
-    @property
-    def description(self) -> str:
-        return f"{self._processes} local process(es)"
 
     def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
         self._processes = workers_that_fit(

@@ -4,7 +4,7 @@ import importlib.util
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,19 +32,21 @@ def started_cluster(
         raise ClusterUsageError("--dashboard needs bokeh: pip install 'bokeh>=3.1'")
     # Dask always opens an HTTP port, on every interface unless it is given an address.
     http = {"dashboard": bool(dashboard), "dashboard_address": f"{_LOOPBACK}:{dashboard or 0}"}
+    # To Dask, `security=True` asks for a temporary key.
+    with_tls = {"security": security or True} | kwargs
+    temporary_key: AbstractContextManager[Security] | None = None
     if issubclass(cluster_class, LocalCluster):
-        kwargs = _local_kwargs({"security": security or True} | kwargs, http)
+        kwargs = _local_kwargs(with_tls, http)
+        temporary_key = _key_in_memory()
     elif hasattr(cluster_class, "job_cls"):
-        kwargs = _jobqueue_kwargs(cluster_class, {"security": security or True} | kwargs, http)
+        kwargs = _jobqueue_kwargs(cluster_class, with_tls, http)
+        temporary_key = _key_in_files(kwargs["shared_temp_directory"])
     elif dashboard or security:
         raise ClusterUsageError(f"set the dashboard and TLS of {name} in its cluster file")
     with dask.config.set({} if dashboard else _NO_ROUTES), ExitStack() as stack:
         try:
-            if hasattr(cluster_class, "job_cls") and kwargs["security"] is True:
-                shared = os.path.expanduser(os.path.expandvars(kwargs["shared_temp_directory"]))
-                kwargs["security"] = _key_in_files(stack.enter_context(private_folder(shared)))
-            elif issubclass(cluster_class, LocalCluster) and kwargs["security"] is True:
-                kwargs["security"] = ClusterSecurity.temporary()
+            if temporary_key and kwargs["security"] is True:
+                kwargs["security"] = stack.enter_context(temporary_key)
             cluster = cluster_class(**kwargs)
         except (TypeError, ValueError) as error:
             raise ClusterUsageError(f"{name} refuses its kwargs: {one_line(error)}") from error
@@ -58,13 +60,20 @@ def started_cluster(
                 cluster.close()
 
 
-def _key_in_files(folder: str) -> Security:
+@contextmanager
+def _key_in_memory() -> Iterator[Security]:
+    yield ClusterSecurity.temporary()
+
+
+@contextmanager
+def _key_in_files(shared_folder: str) -> Iterator[Security]:
     """A temporary key where jobs can read it. dask-jobqueue's own files outlive a killed driver."""
-    temporary = Security.temporary()
-    certificate, key = Path(folder, "cert.pem"), Path(folder, "key.pem")
-    certificate.write_text(str(temporary.tls_worker_cert))
-    key.write_text(str(temporary.tls_worker_key))
-    return security_of_files(str(certificate), str(certificate), str(key))
+    with private_folder(os.path.expanduser(os.path.expandvars(shared_folder))) as folder:
+        temporary = Security.temporary()
+        certificate, key = Path(folder, "cert.pem"), Path(folder, "key.pem")
+        certificate.write_text(str(temporary.tls_worker_cert))
+        key.write_text(str(temporary.tls_worker_key))
+        yield security_of_files(str(certificate), str(certificate), str(key))
 
 
 def _local_kwargs(kwargs: dict[str, Any], http: dict[str, Any]) -> dict[str, Any]:
@@ -89,7 +98,8 @@ def _jobqueue_kwargs(
         return kwargs.get(key) or dask.config.get(f"jobqueue.{section}.{key}", None)
 
     scheduler = http | (setting("scheduler_options") or {})
-    if not (setting("interface") or scheduler.keys() & {"host", "interface"}):
+    has_address = setting("interface") or "host" in scheduler or "interface" in scheduler
+    if not has_address:
         if cluster_class.__module__ != "dask_jobqueue.local":
             raise ClusterUsageError(
                 f"say where {cluster_class.__name__}'s workers reach the scheduler: "

@@ -28,6 +28,8 @@ _COPY_SECONDS = 2
 
 
 class Submission:
+    """Runs one graph. Finished results that are still needed outlive each attempt."""
+
     def __init__(
         self,
         client: Client,
@@ -45,19 +47,21 @@ class Submission:
         self._copied_at = time.monotonic()
 
     def run(self, graph: Graph, result: str) -> Any:
-        fruitless = 0
+        failed_attempts = 0
         try:
-            while fruitless < _ATTEMPTS_WITHOUT_PROGRESS:
+            while failed_attempts < _ATTEMPTS_WITHOUT_PROGRESS:
                 finished_before = len(self._finished)
                 try:
                     return self._attempt(graph | self._copied_steps(), result)
                 except KilledWorker as error:
-                    last, (_, step) = error.last_worker, cast(tuple, error.task)
-                    loss = f"{worker_label(last.name, last.address)} died on step {step}"
+                    worker = error.last_worker
+                    _, step = cast(tuple, error.task)
+                    loss = f"{worker_label(worker.name, worker.address)} died on step {step}"
                 except AllWorkersLostError:
                     loss = "all of them went"
                     self._release(list(self._futures))
-                fruitless = 0 if len(self._finished) > finished_before else fruitless + 1
+                made_progress = len(self._finished) > finished_before
+                failed_attempts = 0 if made_progress else failed_attempts + 1
         finally:
             self._release(list(self._futures))
         raise ClusterError(
@@ -66,22 +70,21 @@ class Submission:
         )
 
     def _attempt(self, graph: Graph, result: str) -> Any:
-        self._release(
-            [
-                key
-                for key, future in self._futures.items()
-                if key not in self._finished or future.status != "finished"
-            ]
-        )
+        reusable = {
+            key
+            for key, future in self._futures.items()
+            if key in self._finished and future.status == "finished"
+        }
+        self._release([key for key in self._futures if key not in reusable])
         steps = needed_steps(graph, result, known=self._futures)
         # A result is held, for a later attempt, until its step and all that read it have ended.
         holds = Counter(held for key, step in steps.items() for held in {key, *step.needs})
         holds[result] += 1
         ended = self._submit(steps)
         for _ in steps:
-            key = self._next(ended)
+            key = self._next_ended(ended)
             if self._futures[key].status in ("error", "cancelled"):
-                self._value(key)
+                self._value(key)  # Raises the step's exception.
             self._watch.saw_progress()
             if key not in self._finished:
                 self._finished.add(key)
@@ -94,8 +97,9 @@ class Submission:
 
     def _submit(self, steps: Graph) -> queue.SimpleQueue[str]:
         """Submit `steps`, and return a queue that receives the key of each as it ends."""
-        # A key that the scheduler knows would not run again. Its first part is the task's
-        # group, and only the tasks of a large group are held back for workers yet to come.
+        # Each attempt has new keys, as the scheduler would not run a known one again. Steps of
+        # one function share a first part, which makes them a group: Dask holds back only the
+        # tasks of a large group for workers that are yet to come.
         attempt = uuid.uuid4().hex
         keys = {key: future.key for key, future in self._futures.items()}
         keys |= {key: (f"{funcname(step.function)}-{attempt}", key) for key, step in steps.items()}
@@ -119,7 +123,7 @@ class Submission:
         self._watch.begin(len(steps))
         return ended
 
-    def _next(self, ended: queue.SimpleQueue[str]) -> str:
+    def _next_ended(self, ended: queue.SimpleQueue[str]) -> str:
         while True:
             self._watch.poll()
             self._copy_held_results()
@@ -129,7 +133,7 @@ class Submission:
                 pass
 
     def _copy_held_results(self) -> None:
-        """Jobs that start together end together, and a longer run must not begin again."""
+        """Keep results on the driver too, as a walltime can end every worker at once."""
         if time.monotonic() - self._copied_at < _COPY_SECONDS:
             return
         self._copied_at = time.monotonic()

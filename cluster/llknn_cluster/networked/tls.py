@@ -6,8 +6,9 @@ cut the driver off from its scheduler.
 """
 
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
 from typing import Any
 
 from distributed import Security
@@ -15,23 +16,26 @@ from distributed import Security
 from llknn_cluster.options import ClusterOptions
 
 
-@contextmanager
-def _errors_cleared() -> Iterator[None]:
-    try:
-        yield
-    except ssl.SSLError:
-        raise
-    except OSError:
-        # Python empties the queue whenever it raises an SSLError, and has no other way to.
-        with suppress(ssl.SSLError):
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("none of them")
-        raise
+def _clearing_errors(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return method(*arguments, **keywords)
+        except ssl.SSLError:
+            raise
+        except OSError:
+            # Python empties the queue whenever it raises an SSLError, and has no other way to.
+            with suppress(ssl.SSLError):
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("none of them")
+            raise
+
+    return wrapper
 
 
 class _Socket(ssl.SSLSocket):
-    do_handshake = _errors_cleared()(ssl.SSLSocket.do_handshake)
-    read = _errors_cleared()(ssl.SSLSocket.read)
-    send = _errors_cleared()(ssl.SSLSocket.send)
+    do_handshake = _clearing_errors(ssl.SSLSocket.do_handshake)
+    read = _clearing_errors(ssl.SSLSocket.read)
+    send = _clearing_errors(ssl.SSLSocket.send)
 
 
 def _with_our_sockets(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 from distributed import Client
@@ -13,8 +14,37 @@ from llknn_cluster.networked.fitness import worker_label
 
 POLL_SECONDS = 0.5
 
-# Each worker's entry in the scheduler's identity, by address.
-Workers = dict[str, dict[str, Any]]
+# A scheduler answers nothing while it takes in a graph, so a large one earns it more time.
+_STEPS_TAKEN_IN_A_SECOND = 1000
+
+
+@dataclass(frozen=True)
+class WorkerStatus:
+    """What the scheduler last heard from a worker."""
+
+    name: object  # Dask allows any hashable value.
+    threads: int
+    memory_limit: int | None
+    is_paused: bool
+    is_executing: bool
+
+
+# By address.
+Workers = dict[str, WorkerStatus]
+
+
+def _workers_of(identity: Any) -> Workers:
+    """From the scheduler's answer to `identity`."""
+    return {
+        address: WorkerStatus(
+            name=entry["name"],
+            threads=entry["nthreads"],
+            memory_limit=entry["memory_limit"],
+            is_paused=entry["status"] == "paused",
+            is_executing=bool(entry["metrics"].get("task_counts", {}).get("executing")),
+        )
+        for address, entry in identity["workers"].items()
+    }
 
 
 class AllWorkersLostError(Exception):
@@ -22,6 +52,7 @@ class AllWorkersLostError(Exception):
 
 
 async def awaited(call: Callable[[], Awaitable[Any]]) -> Any:
+    """Any awaitable as a coroutine, made only once it is on the event loop."""
     return await call()
 
 
@@ -40,7 +71,7 @@ class Watch:
         self._client = client
         self._worker_timeout = worker_timeout
         self._upkeep = upkeep
-        self._allowance = 0.0
+        self._intake_seconds = 0.0
         self._present: set[str] = set()
         self._polled_at = self._active_at = time.monotonic()
 
@@ -53,7 +84,7 @@ class Watch:
         return ClusterError(f"lost the connection to the scheduler at {self.address}")
 
     def workers(self) -> Workers:
-        patience = self.scheduler_timeout + self._allowance
+        patience = self.scheduler_timeout + self._intake_seconds
         deadline = time.monotonic() + patience
         if self._client.status != "running":
             raise self.lost_scheduler()
@@ -68,13 +99,13 @@ class Watch:
                     )
             if reply.exception():
                 raise self.lost_scheduler() from reply.exception()
-            return reply.result()["workers"]
+            return _workers_of(reply.result())
         finally:
             reply.cancel()
 
     def begin(self, steps: int) -> None:
-        # A scheduler answers nothing while it takes in a graph.
-        self._allowance = steps / 1000
+        """Start the deadlines of a graph that has just been submitted."""
+        self._intake_seconds = steps / _STEPS_TAKEN_IN_A_SECOND
         self._present = set()
         self.saw_progress()
 
@@ -92,23 +123,22 @@ class Watch:
         before, self._present = self._present, set(workers)
         if before and before.isdisjoint(workers):
             raise AllWorkersLostError
-        stalled = self._polled_at - self._active_at
-        paused = [address for address, worker in workers.items() if worker["status"] == "paused"]
+        self._raise_if_stalled(workers)
+
+    def _raise_if_stalled(self, workers: Workers) -> None:
+        idle_seconds = self._polled_at - self._active_at
+        paused = [address for address, worker in workers.items() if worker.is_paused]
         if not workers:
-            if stalled > self._worker_timeout:
+            if idle_seconds > self._worker_timeout:
                 raise ClusterError(
                     f"the scheduler at {self.address} has had no workers for "
                     f"{self._worker_timeout:g} s: start some, or raise --timeout"
                 )
-        elif not paused or any(map(_is_executing, workers.values())):
+        elif not paused or any(worker.is_executing for worker in workers.values()):
             self.saw_progress()
-        elif stalled > self.scheduler_timeout:
+        elif idle_seconds > self.scheduler_timeout:
             raise ClusterError(
-                f"{worker_label(workers[paused[0]]['name'], paused[0])} is paused for lack of "
+                f"{worker_label(workers[paused[0]].name, paused[0])} is paused for lack of "
                 f"memory, and nothing has run for {self.scheduler_timeout:g} s: "
                 "raise its memory limit, or restart it"
             )
-
-
-def _is_executing(worker: dict[str, Any]) -> bool:
-    return bool(worker["metrics"].get("task_counts", {}).get("executing"))
