@@ -21,11 +21,16 @@ def audit_precisions(features, labels, random):
     )
     found = LLKNNClassifier(n_jobs=-1).fit(features, noisy).audit()
     theirs, rows = [], np.arange(len(labels))
+    unit_rows = normalize(np.sqrt(features))
     # Logistic regression gets the best of three strengths and two scores, judged on the answers.
     for strength in (1, 10, 100):
-        model = LogisticRegression(C=strength, max_iter=300)
+        # A weight of C on every row is the same objective in each version of scikit-learn.
         chances = cross_val_predict(
-            model, normalize(np.sqrt(features)), noisy, method="predict_proba"
+            LogisticRegression(max_iter=300),
+            unit_rows,
+            noisy,
+            method="predict_proba",
+            params={"sample_weight": np.full(len(noisy), strength, unit_rows.dtype)},
         )
         own = chances[rows, noisy]
         chances[rows, noisy] = 0
