@@ -4,51 +4,40 @@ import re
 import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from llknn.errors import InputError
+from llknn_pipeline.features.extractor import Recipe, first_difference, recipe_from_json
 
-_LATER_RECIPE_KEYS = ("checkpoint", "depth")  # Format 1 did not have them.
+# They help to read new data, and are no part of what makes two inputs the same.
+_HINTS = ("id_column", "group_column", "vector_column", "left_out", "column_means", "in_float64")
 
 
 @dataclass(frozen=True)
 class Form:
-    """`recipe` turns an image into features; `first_index` is a libsvm file's first column.
-
-    A table's labels were in `label_column`, at its "first" or "last" `label_end` if at either.
-    Its ids were in `id_column`, and its groups in `group_column`; for arrays, in variables.
-    Its features are `columns`, or all in `vector_column`, and `left_out` are the rest.
-    A model's `column_means` can stand in for absent columns.
-    Features are `in_float64` where float32 would blur them.
-    """
+    """For arrays, `id_column` and `group_column` name variables."""
 
     width: int
-    columns: tuple[str, ...] | None = None
-    image_shape: tuple[int, ...] | None = None
-    recipe: dict[str, Any] = field(default_factory=dict)
+    columns: tuple[str, ...] | None = None  # The features' names, where a table gave them.
+    image_shape: tuple[int, ...] | None = None  # Where a row can be drawn as a picture.
+    recipe: Recipe | None = None  # Of the extractor that made the features from images.
     label_column: str | None = None
-    label_end: str | None = None
-    first_index: int | None = None
+    label_end: str | None = None  # "first" or "last", if the labels were at that end of a table.
+    first_index: int | None = None  # The number of a libsvm file's first column.
     id_column: str | None = None
     group_column: str | None = None
-    vector_column: str | None = None
-    left_out: tuple[str, ...] = ()
-    column_means: tuple[float, ...] | None = None
-    in_float64: bool = False
+    vector_column: str | None = None  # The one column that held all the features.
+    left_out: tuple[str, ...] = ()  # A table's unused columns.
+    column_means: tuple[float, ...] | None = None  # A model's, to stand in for absent columns.
+    in_float64: bool = False  # Where float32 would blur the features.
 
     def to_json(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    def identity(self) -> dict[str, Any]:
-        """The part that tells one input from another. Stored requests hold its fingerprint."""
-        hints: tuple[str, ...] = ("id_column", "group_column", "vector_column", "left_out")
-        hints += ("column_means", "in_float64")
-        recipe = {key: value for key, value in self.recipe.items() if key not in _LATER_RECIPE_KEYS}
-        own = vars(self) | {"recipe": recipe}
-        return {name: value for name, value in own.items() if name not in hints}
+        recipe = {} if self.recipe is None else msgspec.to_builtins(self.recipe)
+        return vars(self) | {"recipe": recipe}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Form":
@@ -56,7 +45,13 @@ class Form:
             name: tuple(value) if isinstance(value, list) else value
             for name, value in stored.items()
         }
+        fields["recipe"] = recipe_from_json(stored["recipe"]) if stored.get("recipe") else None
         return cls(**fields)
+
+    def identity(self) -> dict[str, Any]:
+        """The JSON that tells one input from another. Stored requests hold its fingerprint."""
+        form = replace(self, recipe=self.recipe.identity()) if self.recipe else self
+        return {name: value for name, value in form.to_json().items() if name not in _HINTS}
 
 
 def plain_name(name: str) -> str:
@@ -87,33 +82,16 @@ def positions_by_name(
     return found
 
 
-def _differ(one: Any, other: Any) -> bool:
-    """Settings that only one of two library releases records do not count."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        shared = (key for key in one.keys() & other.keys() if not key.endswith("_type"))
-        return any(_differ(one[key], other[key]) for key in shared)
-    return one != other
-
-
-def recipe_differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    """A network is known by its weights, wherever it was loaded from."""
-    if ("embed" in one) != ("embed" in other):
-        return ["embed"]
-    ignored = {"embed", "revision"}
-    # `weights` follows the library's names for them, which change. The others do not.
-    is_same_commit = one.get("revision") and one["revision"] == other.get("revision")
-    if is_same_commit or ("checkpoint" in one and "checkpoint" in other):
-        ignored.add("weights")
-    return [key for key in one if key in other.keys() - ignored and _differ(one[key], other[key])]
-
-
 def column_order(test: Form, training: Form, source: str) -> np.ndarray | None:
     """The test columns that line up with the training columns; None if they do already."""
-    differing = test.recipe and training.recipe and recipe_differences(test.recipe, training.recipe)
-    if differing:
+    if (
+        test.recipe
+        and training.recipe
+        and (field := first_difference(test.recipe, training.recipe))
+    ):
         raise InputError(
             f"the features of {source} were made from images in another way than the training "
-            f"data's (another {differing[0]!r}); give the images, with no --image-size or --embed"
+            f"data's (another {field!r}); give the images, with no --image-size or --embed"
         )
     if {test.first_index, training.first_index} == {0, 1}:
         raise InputError(

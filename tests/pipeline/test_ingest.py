@@ -10,9 +10,9 @@ from click.testing import CliRunner
 
 from llknn.errors import InputError
 from llknn_pipeline.cli.read_options import read_options
-from llknn_pipeline.readers import formats
+from llknn_pipeline.readers import formats, reading
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.stages.ingest import ingest
+from llknn_pipeline.stages.ingest import Intake, ingest
 from llknn_pipeline.stores.dataset import DatasetWriter
 from support.input_files import (
     HEADER,
@@ -97,6 +97,19 @@ def test_a_folder_with_a_training_and_a_test_file(tmp_path):
     assert labels_of(load(folder, split="test")) == ["2.0"]
 
 
+def test_progress_counts_rows_from_the_start(data, tmp_path, monkeypatch):
+    def steps_of(source):
+        steps = []
+        intake = Intake(on_progress=lambda *step: steps.append(step))
+        ingest(str(source), f"{source}.zarr", ReadOptions(), labelled=None, intake=intake)
+        return steps
+
+    assert steps_of(data) == [(0, 0), (12, 0)]  # A text table does not tell its length.
+    monkeypatch.setattr(reading, "_MAX_BLOCK_ROWS", 5)
+    np.save(array := tmp_path / "X.npy", X)
+    assert steps_of(array) == [(0, 0), (0, 12), (5, 12), (10, 12), (12, 12)]
+
+
 def test_a_url(tmp_path):
     with fsspec.open(
         url := f"memory://{tmp_path.name}/data.csv.gz", "wb", compression="gzip"
@@ -115,7 +128,8 @@ def test_what_cannot_be_a_source(data, tmp_path):
 def test_a_small_table_loads_no_other_formats_library(data, tmp_path):
     script = (
         "import sys\n"
-        "from llknn_pipeline.stages.ingest import ReadOptions, ingest\n"
+        "from llknn_pipeline.readers.options import ReadOptions\n"
+        "from llknn_pipeline.stages.ingest import ingest\n"
         "ingest(*sys.argv[1:], ReadOptions(), labelled=True)\n"
         "print(*sys.modules)"
     )

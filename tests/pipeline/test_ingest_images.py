@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 
 from llknn_cluster import ClusterOptions, open_cluster
+from llknn_pipeline.features.grey import GreyPixels
 from llknn_pipeline.form import Form
-from llknn_pipeline.readers.images import image_features
+from llknn_pipeline.readers.images import image_features, pixels
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.stages import ingest_images
 from llknn_pipeline.stages.ingest import Intake, ingest
 from support.input_files import assert_holds, labels_of, load, refusal, save_images, saved
 
@@ -42,7 +42,7 @@ def test_new_photos_are_read_like_the_training_images(photos):
     for source, ids in (("all/007", ["2.png", "10.PNG"]), ("all/007/2.png", ["2.png"])):
         new = load(photos / source, labelled=False, like=like)
         assert (new.form.image_shape, new.has_labels, new.ids().tolist()) == ((6, 4), False, ids)
-        assert image_features.thumbnail(new.image_folder, "2.png", 15).height == 15
+        assert pixels.thumbnail(new.image_folder, "2.png", 15).height == 15
     assert "another way" in refusal(photos, like=like, image_size="4x6")
     assert "--image-size or --embed" in refusal(photos, like=Form(24))
 
@@ -73,7 +73,7 @@ def test_a_truncated_jpeg_is_named_or_skipped(photos):
 
 
 def test_an_interrupted_folder_resumes_by_block(photos, tmp_path, monkeypatch):
-    monkeypatch.setitem(ingest_images._IMAGES_A_BLOCK, "grey", 1)
+    monkeypatch.setattr(GreyPixels, "images_per_block", 1)
     describe, described, progress = image_features.describe, [], []
 
     def describe_until_stopped(images, form):
@@ -99,5 +99,6 @@ def test_an_interrupted_folder_resumes_by_block(photos, tmp_path, monkeypatch):
     limit = None
     assert_holds(run(), LEVELS, LABELS)
     assert sorted(described) == sorted(str(photos / path) for path in PATHS)
-    assert progress[-1] == (4, 4)
+    assert progress[:3] == [(0, 0), (0, 4), (1, 4)]
+    assert progress[-3:] == [(0, 0), (0, 4), (4, 4)]
     assert not list((tmp_path / "out").rglob("images-*"))

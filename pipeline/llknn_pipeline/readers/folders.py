@@ -70,9 +70,10 @@ def _choose(source: Source, files: Files) -> tuple[str | None, dict[str, Files]]
             kind = signatures.format_of_file(_first_with_content(source, found))
             if kind in ("Parquet", "Arrow", "JSON Lines", "text"):
                 return kind, parts
+    advice = f"; give one of its files: {names.listed(list(files))}" if files else ""
     raise InputError(
         f"{source} holds no images, numbered parts of a table, arrays or pair of train and test "
-        "files" + f"; give one of its files: {names.listed(list(files))}" * bool(files)
+        f"files{advice}"
     )
 
 

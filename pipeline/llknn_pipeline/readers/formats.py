@@ -15,7 +15,7 @@ from llknn_pipeline.readers.folders import Files
 from llknn_pipeline.readers.images.image_folder import holds_images
 from llknn_pipeline.readers.joining import join_parts, join_splits
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.readers.reading import NONE, Reading, Request
+from llknn_pipeline.readers.reading import NONE, Reading, ReadRequest
 from llknn_pipeline.readers.signatures import ARRAY_FORMATS, ARROW_FORMATS
 from llknn_pipeline.readers.source import Source
 from llknn_pipeline.readers.tables import delimited
@@ -74,7 +74,7 @@ def describe(kind: str) -> str:
     return _DESCRIPTIONS.get(kind, f"in the {kind} format")
 
 
-def read(source: Source, request: Request, opened: ExitStack) -> Reading:
+def read(source: Source, request: ReadRequest, opened: ExitStack) -> Reading:
     """The blocks are read lazily, from files that `opened` closes."""
     source = source.unzipped()
     kind = format_of(source)
@@ -98,7 +98,7 @@ def read(source: Source, request: Request, opened: ExitStack) -> Reading:
     return variables.read(found, request, source, rows_first=kind != "MATLAB")
 
 
-def variables_of(source: Source, kind: str, request: Request, opened: ExitStack) -> Variables:
+def variables_of(source: Source, kind: str, request: ReadRequest, opened: ExitStack) -> Variables:
     fill_absent = request.options.fill_absent_chunks
     if kind == "MATLAB":
         from llknn_pipeline.readers.arrays import matlab
@@ -121,7 +121,7 @@ def variables_of(source: Source, kind: str, request: Request, opened: ExitStack)
 
 
 def _read_table(
-    kind: str, files: Files, request: Request, source: Source, opened: ExitStack
+    kind: str, files: Files, request: ReadRequest, source: Source, opened: ExitStack
 ) -> Reading:
     """One table, from one file or from its parts."""
     if len(files) > 1 and request.options.ids is None and _index_restarts(kind, files, request):
@@ -139,7 +139,7 @@ def _read_table(
     return join_parts(list(files.values()), delimited.read, request)
 
 
-def _index_restarts(kind: str, files: Files, request: Request) -> bool:
+def _index_restarts(kind: str, files: Files, request: ReadRequest) -> bool:
     """Whether the ids would be an index that counts anew in each part, as Dask's often does."""
     seen: set[str] = set()
     for path, file in islice(files.items(), _MOST_PROBED_PARTS):
@@ -159,23 +159,22 @@ def _index_restarts(kind: str, files: Files, request: Request) -> bool:
     return False
 
 
-def _read_folder(source: Source, request: Request, opened: ExitStack) -> Reading:
+def _read_folder(source: Source, request: ReadRequest, opened: ExitStack) -> Reading:
     folder = folders.survey(source, request.options.exclude)
     if folder.left_out:
         request.notes.append(f"files left out: {names.listed(folder.left_out)}")
     # A pattern that has left files out need not match a column too.
-    request = request.without_exclusions(
-        [
-            p
-            for p in request.options.exclude
-            if any(names.is_excluded(f, [p]) for f in source.listing)
-        ]
-    )
+    used_patterns = [
+        pattern
+        for pattern in request.options.exclude
+        if any(names.is_excluded(path, [pattern]) for path in source.listing)
+    ]
+    request = request.without_exclusions(used_patterns)
     if folder.kind == "arrays":
         found = _variables_of_files(folder.files, request, opened)
         return variables.read(found, request, source, rows_first=True)
 
-    def read_part(files: Files, asked: Request) -> Reading:
+    def read_part(files: Files, asked: ReadRequest) -> Reading:
         if folder.kind is None:
             return read(next(iter(files.values())), asked, opened)
         return _read_table(folder.kind, files, asked, source, opened)
@@ -186,7 +185,7 @@ def _read_folder(source: Source, request: Request, opened: ExitStack) -> Reading
     return join_splits(folder.parts, read_part, request, source)
 
 
-def _variables_of_files(files: Files, request: Request, opened: ExitStack) -> Variables:
+def _variables_of_files(files: Files, request: ReadRequest, opened: ExitStack) -> Variables:
     """Each file's array under its name, and numbered npy files as one array."""
     found: dict[str, Array] = {}
     for name, parts in numpy_files.numbered_parts(files, request.options).items():

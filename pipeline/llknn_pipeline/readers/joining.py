@@ -8,14 +8,14 @@ from typing import TypeVar
 from llknn.errors import InputError
 from llknn_pipeline.errors import NoLabelsError
 from llknn_pipeline.form import column_order
-from llknn_pipeline.readers.reading import NONE, Block, Reading, Request
+from llknn_pipeline.readers.reading import NONE, Block, Reading, ReadRequest, Role
 from llknn_pipeline.readers.source import Source
 
 Part = TypeVar("Part")
 
 
 def join_parts(
-    files: list[Source], read: Callable[[Source, Request], Reading], request: Request
+    files: list[Source], read: Callable[[Source, ReadRequest], Reading], request: ReadRequest
 ) -> Reading:
     """Each part is read as the first was. Writers of parts leave some of them empty."""
     if len(files) == 1:
@@ -45,7 +45,9 @@ def join_parts(
             if not is_new_data and set(part.form.left_out) != set(first.form.left_out):
                 raise InputError(f"{file} has other columns than the first part")
             for block in part.blocks:
-                odd = (block.text.keys() ^ opening.text.keys()) - {"labels" * is_new_data}
+                odd = block.text.keys() ^ opening.text.keys()
+                if is_new_data:
+                    odd.discard("labels")
                 if len(block.features) and odd:
                     raise InputError(f"only one of {file} and the first part has {min(odd)}")
                 yield block
@@ -55,8 +57,8 @@ def join_parts(
 
 def join_splits(
     parts: Mapping[str, Part],
-    read: Callable[[Part, Request], Reading],
-    request: Request,
+    read: Callable[[Part, ReadRequest], Reading],
+    request: ReadRequest,
     source: object,
 ) -> Reading:
     """Read `parts["train"]`, then `parts["test"]` the same way; or the one that was asked for."""
@@ -78,7 +80,7 @@ def join_splits(
     column_order(test.form, training.form, f"the test split of {source}")
 
     def blocks() -> Iterator[Block]:
-        roles: set[str] = set()
+        roles: set[Role] = set()
         for block in training.blocks:
             roles = set(block.text)
             yield block
@@ -93,7 +95,9 @@ def join_splits(
     return Reading(training.form, blocks(), n_rows, training.n_rows)
 
 
-def _has_labels(part: Part, read: Callable[[Part, Request], Reading], request: Request) -> bool:
+def _has_labels(
+    part: Part, read: Callable[[Part, ReadRequest], Reading], request: ReadRequest
+) -> bool:
     """Contests and hubs withhold them: there is no such column, or an empty one."""
     try:
         first = next(read(part, replace(request, notes=[])).blocks, None)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import compress
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -10,46 +11,47 @@ from llknn_pipeline.chunking import rows_per_chunk
 from llknn_pipeline.form import Form
 from llknn_pipeline.readers.options import ReadOptions
 
-ROLES = ("labels", "ids", "groups")
-NONE = "none"
+Role = Literal["labels", "ids", "groups"]
+"""What a column or variable can be, other than features."""
+RowText = dict[Role, list[str]]
+"""One string a row, for each role that the data has."""
+Place = Callable[[int, int | None], str]
+"""Names a cell for a message, given its row and column in a block; with no column, the row."""
+
+ROLES: tuple[Role, ...] = get_args(Role)
+NONE = "none"  # The value of a role's option which says that the data has no such column.
 _CHUNKS_A_BLOCK = 4
 _MAX_BLOCK_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
-class Request:
-    """`labelled`: True if labels are required, None if wanted, False if merely welcome.
-
-    `n_rows` is known where a second file holds the labels. Readers append to `notes`.
-    `id_column` held the ids in the training data or in earlier runs; NONE if those numbered rows.
-    """
+class ReadRequest:
+    """The user's options, and all that is known of a source before it is read."""
 
     options: ReadOptions
+    # True if labels are required, None if they are wanted, False if used only where clearly there.
     labelled: bool | None
-    like: Form | None = None
-    n_rows: int | None = None
-    notes: list[str] = field(default_factory=list)
+    like: Form | None = None  # The training data's form, which new data must fit.
+    n_rows: int | None = None  # Known where a second file has a value for each row.
+    notes: list[str] = field(default_factory=list)  # Readers append what they inferred.
+    # Where the training data or earlier runs had their ids; NONE if they numbered their rows.
     id_column: str | None = None
     may_be_empty: bool = False  # A table may have a header and no rows.
     is_for_training: bool = False  # A test split is of no use, and need not have labels.
 
-    def without_exclusions(self, patterns: list[str]) -> "Request":
+    def without_exclusions(self, patterns: list[str]) -> "ReadRequest":
         kept = tuple(each for each in self.options.exclude if each not in patterns)
         return replace(self, options=replace(self.options, exclude=kept))
 
 
 @dataclass
 class Block:
-    """Consecutive rows, good and bad.
+    """Consecutive rows, good and bad."""
 
-    `text` maps roles to one string a row. `place(row, column)` names a cell, or with None a
-    row, for messages. `faults` maps rows to the message of what is wrong with them.
-    """
-
-    features: np.ndarray
-    text: dict[str, list[str]]
-    place: Callable[[int, int | None], str]
-    faults: dict[int, str] = field(default_factory=dict)
+    features: np.ndarray  # (rows, width)
+    text: RowText
+    place: Place
+    faults: dict[int, str] = field(default_factory=dict)  # What is wrong with each bad row.
     is_test: bool = False
     file_digests: np.ndarray | None = None  # Where each row is a file.
 
@@ -78,9 +80,7 @@ def rows_per_block(width: int) -> int:
     return min(_CHUNKS_A_BLOCK * rows_per_chunk(4 * width), _MAX_BLOCK_ROWS)
 
 
-def counted_from_zero(
-    source: object, start: int, columns: tuple[str, ...] | None = None
-) -> Callable[[int, int | None], str]:
+def counted_from_zero(source: object, start: int, columns: tuple[str, ...] | None = None) -> Place:
     """`Block.place` for binary formats, whose rows have no line numbers."""
 
     def place(row: int, column: int | None) -> str:

@@ -1,99 +1,27 @@
 """The checks that rows pass on their way into a store, whatever their format."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from llknn.errors import InputError
 from llknn.preprocessing.precision import needs_float64
 from llknn_pipeline.class_names import class_value
-from llknn_pipeline.form import plain_name
-from llknn_pipeline.readers import names
 from llknn_pipeline.readers.limits import MAX_CLASSES
-from llknn_pipeline.readers.reading import Block, Request
-from llknn_pipeline.readers.second_files import SecondFile
-from llknn_pipeline.readers.tables.columns.column import Column
+from llknn_pipeline.readers.reading import Block, ReadRequest
 
 _N_LISTED_FAULTS = 20
 
 
-def attach(
-    blocks: Iterable[Block],
-    role: str,
-    file: SecondFile,
-    id_column: str | None,
-    request: Request,
-    source: object,
-) -> Iterator[Block]:
-    """Give rows their values from a second file: by id where both have ids, else in order."""
-    n_rows, by_key = 0, None
-    for block in blocks:
-        ids = block.text.get("ids", [])
-        if n_rows == 0 and ids and (key := _key_column(file, ids, id_column, source)):
-            by_key = file.by_key(key)
-            request.notes.append(f"{role}: joined by id" + f", on {key.name!r}" * bool(key.name))
-        start, n_rows = n_rows, n_rows + len(block.features)
-        if by_key is not None:
-            block.text[role] = [_look_up(by_key, key) or "" for key in ids]
-        else:
-            block.text[role] = file.values[start:n_rows]
-        if by_key is not None or n_rows <= len(file.values):
-            yield block
-    if by_key is None and n_rows != len(file.values):
-        raise InputError(
-            f"{source} has {n_rows} rows, but {file.source} has {len(file.values)} {role}"
-            + f"; if {file.values[0]!r} is its header, rename it {role[:-1]!r}"
-            * (len(file.values) == n_rows + 1)
-        )
-
-
-def _key_column(
-    file: SecondFile, ids: list[str], id_column: str | None, source: object
-) -> Column | None:
-    """The file's column of the data's ids, or None if its rows are simply in the data's order."""
-
-    def count_found(key: Column) -> int:
-        known = dict.fromkeys(key.cells, "")
-        return sum(_look_up(known, each) is not None for each in ids)
-
-    def could_be_ids(key: Column) -> bool:
-        is_namesake = id_column is not None and plain_name(key.name) == plain_name(id_column)
-        return is_namesake or key.is_text or names.may_name_ids(key.name)
-
-    likely = list(filter(could_be_ids, file.keys))
-    likely.sort(key=lambda key: (-count_found(key), names.suggests_row_numbers(key.name)))
-    if likely and count_found(likely[0]):
-        return likely[0]
-    # A count or a rank may share some values with the ids by chance, or with row numbers all.
-    for key in file.keys:
-        if count_found(key) == len(ids) and list(key.cells[: len(ids)]) != ids:
-            if not Column("", ids).counts_rows:
-                return key
-            raise InputError(
-                f"{file.source}: column {key.name!r} could hold the ids of {source}, in another "
-                "order; name it 'id' if it does, and give --ids none if not"
-            )
-    if not all(key.counts_rows for key in likely):
-        raise InputError(f"{file.source} has none of the ids of {source}, such as {ids[0]!r}")
-    return None
-
-
-def _look_up(by_key: dict[str, str], key: str) -> str | None:
-    """An image is listed by its path, its name, or its name with no extension."""
-    name = key.rpartition("/")[2]
-    spellings = (key, name, name.rpartition(".")[0])
-    return next((by_key[each] for each in spellings if each and each in by_key), None)
-
-
 def refusal(faults: dict[int, str]) -> InputError:
+    """The error for the first of these bad rows."""
     return InputError(f"{faults[min(faults)]} (--skip-bad-rows leaves such rows out)")
 
 
 class Screen:
     """Stops at the first bad row, or if asked leaves bad rows out and keeps their list."""
 
-    def __init__(self, request: Request, source: object, *, numbers_rows: bool = False) -> None:
+    def __init__(self, request: ReadRequest, source: object, *, numbers_rows: bool = False) -> None:
         """With `numbers_rows`, rows without ids get their numbers, as some will be dropped."""
         self._request, self._source = request, source
         self._numbers_rows = numbers_rows or request.options.skip_bad_rows
@@ -126,7 +54,7 @@ class Screen:
             raise refusal(faults)
         if self._numbers_rows and "ids" not in text:
             # Rows keep their numbers, so that results still line up with the file.
-            text = {"ids": list(map(str, range(self._n_seen, n_seen)))} | text
+            text = {"ids": list(map(str, range(self._n_seen, n_seen))), **text}
             self.has_numbered_rows = True
         good = Block(features, text, block.place, file_digests=block.file_digests)
         if faults:
@@ -151,34 +79,43 @@ class Screen:
         return self._has_unlabelled_rows and bool(self._classes)
 
     def conclude(self, width: int, *, may_be_empty: bool) -> list[str]:
-        """Notes on all the rows together."""
+        """Refuse a source with no usable rows, or else give the notes on all its rows."""
         if may_be_empty and not self._n_seen:
             return ["no rows"]
-        if self.n_rows == 0 or self.n_train in (0, self.n_rows):
+        has_an_empty_split = self.n_train in (0, self.n_rows)
+        if self.n_rows == 0 or has_an_empty_split:
             first = f"; the first bad one is {self.skipped[0]}" if self.skipped else ""
             part = " in one of its splits" if self.n_rows else ""
             raise InputError(f"{self._source} has no usable rows{part}{first}")
-        self._classes = {unicodedata.normalize("NFC", name) for name in self._classes}
-        classes = f"{len(self._classes):,} classes" if self._classes else "no labels"
-        classes = "labels left out, as some rows have none" if self.has_label_gaps else classes
-        notes = [f"{self.n_rows:,} rows x {width:,} features, {classes}"]
+        classes = {unicodedata.normalize("NFC", name) for name in self._classes}
+        if self.has_label_gaps:
+            labels = "labels left out, as some rows have none"
+        else:
+            labels = f"{len(classes):,} classes" if classes else "no labels"
+        notes = [f"{self.n_rows:,} rows x {width:,} features, {labels}"]
         if self.n_train:
             notes.append(
                 f"{self.n_train:,} training rows, then {self.n_rows - self.n_train:,} test rows"
             )
         if self.in_float64:
             notes.append("kept in float64, as float32 would blur a column that lies far from zero")
-        spellings: dict[object, str] = {}
-        for name in sorted(self._classes):
-            if (other := spellings.setdefault(class_value(name.casefold()), name)) != name:
-                notes.append(f"labels spelled in two ways are two classes: {other!r}, {name!r}")
-                break
-        notes += [f"skipped {fault}" for fault in self.skipped[:_N_LISTED_FAULTS]]
-        if len(self.skipped) > _N_LISTED_FAULTS:
-            notes.append(
-                f"skipped {len(self.skipped):,} rows in all; see the store's 'skipped' array"
-            )
-        return notes
+        return notes + _note_on_spellings(classes) + _notes_on_skipped(self.skipped)
+
+
+def _note_on_spellings(classes: set[str]) -> list[str]:
+    """The first two classes that are probably meant as one, such as `Cat` and `cat`."""
+    spellings: dict[object, str] = {}
+    for name in sorted(classes):
+        if (other := spellings.setdefault(class_value(name.casefold()), name)) != name:
+            return [f"labels spelled in two ways are two classes: {other!r}, {name!r}"]
+    return []
+
+
+def _notes_on_skipped(skipped: list[str]) -> list[str]:
+    notes = [f"skipped {fault}" for fault in skipped[:_N_LISTED_FAULTS]]
+    if len(skipped) > _N_LISTED_FAULTS:
+        notes.append(f"skipped {len(skipped):,} rows in all; see the store's 'skipped' array")
+    return notes
 
 
 def _non_finite(block: Block, features: np.ndarray) -> dict[int, str]:
@@ -195,7 +132,7 @@ def _non_finite(block: Block, features: np.ndarray) -> dict[int, str]:
 
 def _missing_text(block: Block, optional_roles: set[str]) -> dict[int, str]:
     return {
-        row: f"{block.place(row, None)}: the {role[:-1]} is missing"
+        row: f"{block.place(row, None)}: the {role.removesuffix('s')} is missing"
         for role, values in block.text.items()
         if role not in optional_roles and "" in values
         for row, value in enumerate(values)

@@ -12,7 +12,7 @@ from llknn_pipeline.readers import formats, names, text
 from llknn_pipeline.readers.arrays.array import Variables, one_a_sample
 from llknn_pipeline.readers.cells import as_text, is_number
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.readers.reading import NONE, ROLES, Request
+from llknn_pipeline.readers.reading import NONE, ROLES, ReadRequest, Role
 from llknn_pipeline.readers.signatures import ARRAY_FORMATS, ARROW_FORMATS
 from llknn_pipeline.readers.source import Source, blaming
 from llknn_pipeline.readers.tables import delimited
@@ -36,7 +36,7 @@ def file_named_by(option: str) -> Source | None:
     return None
 
 
-def find(options: ReadOptions) -> dict[str, Source]:
+def find(options: ReadOptions) -> dict[Role, Source]:
     """The roles whose option names a file or a Zarr array, and not a column or variable."""
     stated = {
         role: name for role in ROLES if (name := getattr(options, role)) not in (None, NONE, "")
@@ -59,7 +59,7 @@ class SecondFile:
         return dict(zip(key.cells, self.values, strict=True))
 
 
-def read(source: Source, role: str, request: Request) -> SecondFile:
+def read(source: Source, role: Role, request: ReadRequest) -> SecondFile:
     """`source` is what `find` gave for this role."""
     option = getattr(request.options, role)
     wanted = None if Source.at(option) == source else option.rpartition(":")[2]
@@ -78,7 +78,7 @@ def read(source: Source, role: str, request: Request) -> SecondFile:
         return _from_columns(columns, role, wanted, source)
 
 
-def _from_arrays(found: Variables, role: str, wanted: str | None, source: Source) -> SecondFile:
+def _from_arrays(found: Variables, role: Role, wanted: str | None, source: Source) -> SecondFile:
     chosen = [name for name in found if len(found) == 1 or _NAMES[role](name)]
     chosen = chosen if wanted is None else [name for name in found if name == wanted]
     values = one_a_sample(found[chosen[0]]) if len(chosen) == 1 else None
@@ -90,7 +90,7 @@ def _from_arrays(found: Variables, role: str, wanted: str | None, source: Source
     return SecondFile(source, values)
 
 
-def _rows(source: Source, kind: str, request: Request) -> list[list[str]]:
+def _rows(source: Source, kind: str, request: ReadRequest) -> list[list[str]]:
     if kind == "workbook":
         from llknn_pipeline.readers.tables.spreadsheet import read_sheets
 
@@ -108,7 +108,7 @@ def _rows(source: Source, kind: str, request: Request) -> list[list[str]]:
     return [[cell] for cell in rows[0]] if len(rows) == 1 else rows
 
 
-def _columns(rows: list[list[str]], role: str, wanted: str | None, source: Source) -> list[Column]:
+def _columns(rows: list[list[str]], role: Role, wanted: str | None, source: Source) -> list[Column]:
     def is_header(at: int) -> bool:
         if wanted and not wanted.isdecimal():
             return plain_name(wanted) in map(plain_name, rows[at])
@@ -128,7 +128,7 @@ def _columns(rows: list[list[str]], role: str, wanted: str | None, source: Sourc
 
 
 def _from_columns(
-    columns: list[Column], role: str, wanted: str | None, source: Source
+    columns: list[Column], role: Role, wanted: str | None, source: Source
 ) -> SecondFile:
     found = _named(columns, wanted, source) if wanted else _likeliest(columns, role)
     if len(found) != 1 or (role == "labels" and not wanted and _is_keyed(found[0])):
@@ -155,7 +155,7 @@ def _named(columns: list[Column], wanted: str, source: Source) -> list[Column]:
     return found
 
 
-def _likeliest(columns: list[Column], role: str) -> list[Column]:
+def _likeliest(columns: list[Column], role: Role) -> list[Column]:
     """By its name, or else by its values: labels and groups repeat, and are words if any are."""
     named = [column for column in columns if column.name and _NAMES[role](column.name)]
     fitting = [column for column in columns if column.repeats != (role == "ids")] or columns
@@ -167,7 +167,7 @@ def _is_keyed(column: Column) -> bool:
     return bool(column.name) and names.suggests_ids(column.name) and not column.repeats
 
 
-def _is_header(rows: list[list[str]], at: int, role: str) -> bool:
+def _is_header(rows: list[list[str]], at: int, role: Role) -> bool:
     """A telling name that never recurs, or a first row of words above numbers."""
     below = rows[at + 1 :]
     if at == 0 and len(below) > 1 and not any(map(is_number, rows[0])):

@@ -12,7 +12,7 @@ from PIL import Image
 from llknn.errors import InputError
 from llknn.explanation import Evidence, explain
 from llknn.training_set import row_digests
-from llknn_pipeline.readers.images.image_features import thumbnail
+from llknn_pipeline.readers.images.pixels import thumbnail
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.run import Run, Unit

@@ -1,48 +1,37 @@
-"""A user's file or folder into a dataset store."""
+"""A user's file or folder into a dataset store: whether to read it, resume or reuse the store."""
 
-import shutil
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
-
-import numpy as np
-from dask.utils import format_bytes
 
 from llknn.errors import InputError
-from llknn_cluster import Runner, private_folder
-from llknn_pipeline.errors import RunError
-from llknn_pipeline.form import Form, column_order
-from llknn_pipeline.read_ahead import map_ahead
-from llknn_pipeline.readers import formats, second_files
-from llknn_pipeline.readers.absent_columns import with_absent_columns
+from llknn_cluster import private_folder
+from llknn_pipeline.form import Form
+from llknn_pipeline.readers import second_files
 from llknn_pipeline.readers.arrays import idx
-from llknn_pipeline.readers.images import image_folder
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.readers.reading import NONE, Block, Reading, Request, counted_from_zero
-from llknn_pipeline.readers.screening import Screen, attach
+from llknn_pipeline.readers.reading import ReadRequest
 from llknn_pipeline.readers.source import Source, blaming
-from llknn_pipeline.stages.history import History
+from llknn_pipeline.stages.extract import drop_blocks
 from llknn_pipeline.stages.ignored_options import refuse_ignored_options
+from llknn_pipeline.stages.ingest_rows import write_rows
 from llknn_pipeline.stages.ingest_store import choices, from_store
+from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.stages.selection import Selection
-from llknn_pipeline.storage.location import absolute, is_remote, lies_in
+from llknn_pipeline.storage.location import absolute, lies_in
 from llknn_pipeline.stores.claim import claim, clear
-from llknn_pipeline.stores.dataset import KIND, Dataset, DatasetWriter
+from llknn_pipeline.stores.dataset import KIND, Dataset
 from llknn_pipeline.stores.store import Store, fingerprint, read_manifest
 
+__all__ = ["Intake", "ingest"]
 
-@dataclass(frozen=True)
-class Intake:
-    """What a command brings to an import. A plain one needs none of it."""
-
-    runner: Runner | None = None  # Reads images, in resumable blocks.
-    on_progress: Callable[[int, int], None] | None = None  # Follows those blocks.
-    history: History | None = None  # Rows that it has labelled are not stored.
-    # Given the rows that could be training rows, and their width, as soon as either is known.
-    require_memory: Callable[[int, int], None] = lambda n_rows, width: None
-    is_for_training: bool = False  # Only its training split will be used.
+# Stores of format 1 were signed with these options, given or not, and must still match. A later
+# option is signed only where it is given.
+_ALWAYS_SIGNED = (
+    *("features", "labels", "ids", "groups", "exclude", "split", "skip_bad_rows", "header"),
+    *("delimiter", "decimal", "encoding", "sheet", "samples_in", "first_index"),
+    *("fill_absent_chunks", "image_size", "embed"),
+)
 
 
 def ingest(
@@ -68,9 +57,10 @@ def ingest(
         return _with_labels(from_store(origin.location, out, options), labelled, origin)
     if lies_in(absolute(out), origin.location):
         raise InputError(f"{out} lies in the input {origin}; give a place outside it")
-    known = (intake.history.id_source if intake.history else None, like.id_column if like else None)
-    id_column = next((name for name in known if name is not None), None)
-    request = Request(
+    id_column = intake.history.id_source if intake.history else None
+    if id_column is None and like:
+        id_column = like.id_column
+    request = ReadRequest(
         options,
         labelled,
         like,
@@ -79,7 +69,8 @@ def ingest(
         is_for_training=intake.is_for_training,
     )
     job = _Import(origin, request, intake)
-    if not (intake.history and origin.is_empty()):
+    has_nothing_arrived = intake.history and origin.is_empty()  # Then it has no format either.
+    if not has_nothing_arrived:
         refuse_ignored_options(options, origin, like)
     if (read_manifest(out) or {}).get("complete"):
         return _with_labels(job.confirm(Dataset.open(out)), labelled, origin)
@@ -88,7 +79,7 @@ def ingest(
             return job.confirm(Dataset(store))
         if store.manifest.get("signature") != job.signature:
             store = job.begin(store)
-        return job.fill(store)
+        return job.fill(store, intake)
 
 
 def _with_labels(dataset: Dataset, labelled: bool | None, source: Source) -> Dataset:
@@ -97,25 +88,30 @@ def _with_labels(dataset: Dataset, labelled: bool | None, source: Source) -> Dat
     return dataset
 
 
+def _signature(files: list[Source], request: ReadRequest) -> str:
+    """Changes whenever reading again could give other rows. It is made without opening a file."""
+    options = {name: getattr(request.options, name) for name in _ALWAYS_SIGNED}
+    return fingerprint(
+        [
+            [(file.location, file.listing) for file in files],
+            options | request.options.given(),
+            request.labelled,
+            request.like and request.like.identity(),
+        ]
+    )
+
+
 class _Import:
-    def __init__(self, source: Source, request: Request, intake: Intake) -> None:
+    """One source, as it is now, and the way that it is to be read."""
+
+    def __init__(self, source: Source, request: ReadRequest, intake: Intake) -> None:
         self.source, self.request, self.intake = source, request, intake
         with blaming(source):
-            self.second = second_files.find(request.options)
-            beside = filter(None, [idx.labels_beside(source)])
-            self.files = [source, *self.second.values(), *beside]
-            # Stores of format 1 were signed without this option, and must still match.
-            signed_options = asdict(request.options)
-            if not request.options.fill_absent_columns:
-                del signed_options["fill_absent_columns"]
-            self.signature = fingerprint(
-                [
-                    [(file.location, file.listing) for file in self.files],
-                    signed_options,
-                    request.labelled,
-                    request.like and request.like.identity(),
-                ]
-            )
+            self.second_sources = second_files.find(request.options)
+            self.files = [source, *self.second_sources.values()]
+            if idx_labels := idx.labels_beside(source):
+                self.files.append(idx_labels)
+            self.signature = _signature(self.files, request)
 
     def begin(self, store: Store) -> Store:
         store = clear(store)
@@ -127,13 +123,14 @@ class _Import:
         if done.store.manifest.get("signature") == self.signature:
             return done
         runner, left_out = self.intake.runner, done.store.manifest.get("left_out")
-        self.intake = Intake(
-            runner if runner and runner.shares_disk else None,
-            self.intake.on_progress,
-            self.intake.history if left_out else None,
+        intake = Intake(
+            # The trial store is in a temporary folder, which remote workers cannot see.
+            runner=runner if runner and runner.shares_disk else None,
+            on_progress=self.intake.on_progress,
+            history=self.intake.history if left_out else None,
         )
         with private_folder() as folder, claim(folder, KIND) as store:
-            again = self.fill(store)
+            again = self.fill(store, intake)
         if again.identity() != done.identity() or again.store.manifest.get("left_out") != left_out:
             raise InputError(
                 f"{done.location} holds other data than {self.source} gives with these options; "
@@ -141,22 +138,21 @@ class _Import:
             )
         return done
 
-    def fill(self, store: Store) -> Dataset:
-        selection = Selection(self.intake.history) if self.intake.history else None
+    def fill(self, store: Store, intake: Intake) -> Dataset:
+        write = partial(write_rows, self.source, self.second_sources, self.request)
+        selection = Selection(intake.history) if intake.history else None
         with self._refusing_changes():
-            finish = self._write_rows(store, selection)
+            finish = write(store, intake, selection)
             if selection and (corrected := selection.corrected()):
-                finish = self._write_rows(self.begin(store), corrected)
+                finish = write(self.begin(store), intake, corrected)
         dataset = finish()
         if dataset.image_folder:
-            from llknn_pipeline.stages.ingest_images import drop_blocks
-
             drop_blocks(dataset.store)
         return dataset
 
     @contextmanager
     def _refusing_changes(self) -> Iterator[None]:
-        """A change is also the true cause of whatever bad input it seemed to be."""
+        """A file that changes while it is read often looks like bad input. Blame the change."""
 
         def require_unchanged() -> None:
             for file in self.files:
@@ -168,108 +164,3 @@ class _Import:
             require_unchanged()
             raise
         require_unchanged()
-
-    def _write_rows(self, store: Store, selection: Selection | None) -> Callable[[], Dataset]:
-        """Read the whole source. The call that is returned makes the store complete."""
-        request, source = replace(self.request, notes=[]), self.source
-        files = {role: second_files.read(file, role, request) for role, file in self.second.items()}
-        request.notes.extend(
-            f"{role}: {file.source}" + f", column {file.column!r}" * bool(file.column)
-            for role, file in files.items()
-        )
-        if files:
-            # The reader must not look for labels, but may still find ids to join on.
-            settled: dict[str, Any] = {role: NONE if role == "labels" else None for role in files}
-            options = replace(request.options, **settled)
-            labelled = False if "labels" in files else request.labelled
-            n_rows = len(next(iter(files.values())).values)
-            request = replace(request, options=options, labelled=labelled, n_rows=n_rows)
-        screen = Screen(request, source, numbers_rows=selection is not None)
-        writer, fields = DatasetWriter(store), {}
-        with ExitStack() as opened:
-            if selection and source.is_empty():
-                reading = _nothing(request)
-            elif image_folder.holds_images(source):
-                from llknn_pipeline.stages.ingest_images import read_images
-
-                # A second file may give its values in the order of all the images.
-                new_only = None if files else selection
-                fields["image_folder"], reading = read_images(
-                    source, request, store, self.intake, new_only
-                )
-            else:
-                reading = _read_file(source, request, opened)
-            form = replace(reading.form, id_column=None) if "ids" in files else reading.form
-            blocks = self._within_room(reading, store, is_all_stored=selection is None)
-            for role in ("ids", "labels", "groups"):
-                if role in files:
-                    blocks = attach(blocks, role, files[role], form.id_column, request, source)
-            blocks = map(screen.passed, blocks)
-            if request.like and request.options.fill_absent_columns and form.columns:
-                form, blocks = with_absent_columns(form, blocks, request.like, request.notes)
-            if selection and request.like:
-                column_order(form, request.like, source.shown)
-                blocks = map(selection.new_rows, blocks)
-            # One thread writes each block, in order, while this one reads the next.
-            for _ in map_ahead(partial(_write, writer), blocks, n_threads=1):
-                pass
-        if request.options.split and f"split: {request.options.split}" not in request.notes:
-            raise InputError(f"{source} does not hold two splits; leave out --split")
-        notes = screen.conclude(form.width, may_be_empty=request.may_be_empty)
-        if screen.has_label_gaps:
-            writer.drop_labels()
-        if screen.skipped:
-            store.put("skipped", np.array(screen.skipped, object), ("skipped_row",))
-        return partial(
-            writer.finish,
-            replace(form, in_float64=screen.in_float64),
-            [*notes, *dict.fromkeys(request.notes)],
-            None if selection else screen.n_train,
-            ids_are_row_numbers=screen.has_numbered_rows,
-            left_out=selection and asdict(selection.left_out()),
-            **fields,
-        )
-
-    def _within_room(
-        self, reading: Reading, store: Store, *, is_all_stored: bool
-    ) -> Iterator[Block]:
-        """The blocks, refused as early as their number is known to be too great."""
-        width = reading.form.width
-        if reading.n_rows:
-            self.intake.require_memory(reading.n_train or reading.n_rows, width)
-        if reading.n_rows and is_all_stored and not is_remote(store.location):
-            needed, free = 4 * reading.n_rows * width, shutil.disk_usage(store.location).free
-            if needed > free:
-                raise RunError(
-                    f"No space left for {self.source}: its {reading.n_rows:,} x {width:,} values "
-                    f"take {format_bytes(needed)}, and {store.location} has {format_bytes(free)}"
-                )
-        n_training = 0
-        for block in reading.blocks:
-            n_training += 0 if block.is_test else len(block.features)
-            self.intake.require_memory(n_training, width)
-            yield block
-
-
-def _write(writer: DatasetWriter, block: Block) -> None:
-    writer.append(block.features, **block.text, file_digests=block.file_digests)
-
-
-def _nothing(request: Request) -> Reading:
-    """A file of no bytes or an empty folder, as a quiet night's input."""
-    assert request.like is not None
-    text: dict[str, list[str]] = {} if request.id_column in (None, NONE) else {"ids": []}
-    block = Block(np.empty((0, request.like.width)), text, counted_from_zero("", 0))
-    return Reading(request.like, iter([block]))
-
-
-def _read_file(source: Source, request: Request, opened: ExitStack) -> Reading:
-    """Failures in reading are bad input; those in writing the store are not."""
-    with blaming(source):
-        reading = formats.read(source, request, opened)
-
-    def blocks() -> Generator[Block, None, None]:
-        with blaming(source):
-            yield from reading.blocks
-
-    return replace(reading, blocks=opened.enter_context(closing(blocks())))

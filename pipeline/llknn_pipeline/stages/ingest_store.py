@@ -10,12 +10,12 @@ from llknn_pipeline.stores.dataset import KIND, Dataset, DatasetWriter
 
 
 def choices(options: ReadOptions) -> dict[str, str]:
-    """The options that were given, but for the one that a store can still follow."""
+    """The options that were given, except `split`, which can still be applied to a store."""
     return {name: str(value) for name, value in options.given().items() if name != "split"}
 
 
 def ignored_by_store(location: str, options: ReadOptions) -> list[str]:
-    """Options other than those that it was imported with."""
+    """The options that differ from those that the store was imported with."""
     manifest = Dataset.open(location).store.manifest
     asked = choices(options)
     if manifest["format"] == 1:  # It recorded only these.
@@ -48,7 +48,8 @@ def from_store(location: str, out: str, options: ReadOptions) -> Dataset:
 
 
 def _copy_split(dataset: Dataset, split: str, writer: DatasetWriter, origin: list[str]) -> Dataset:
-    rows = np.split(np.arange(dataset.n_rows), [dataset.n_train or 0])[split == "test"]
+    training, test = np.split(np.arange(dataset.n_rows), [dataset.n_train or 0])
+    rows = test if split == "test" else training
     for features in dataset.feature_blocks(rows):
         writer.append(features)
     text = {

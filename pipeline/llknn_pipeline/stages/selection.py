@@ -33,9 +33,10 @@ class Selection:
 
     def __init__(self, history: History, wanted: np.ndarray | None = None) -> None:
         self._history, self._wanted = history, wanted
+        # For each block so far: its rows' keys, and which of the rows were kept.
         self._keys = [np.empty((0, 2), np.uint64)]
         self._kept = [np.empty(0, bool)]
-        self._done_files = self._keys[0]
+        self._done_files = np.empty((0, 2), np.uint64)  # Keys of images that were never decoded.
         self._n_seen = 0
 
     def new_files(self, paths: list[str], file_digests: np.ndarray) -> np.ndarray:
@@ -46,7 +47,7 @@ class Selection:
         return is_new
 
     def new_rows(self, block: Block) -> Block:
-        """Of a screened block that has ids, with its columns in the model's order."""
+        """The rows to keep of a screened block, which has ids and the model's column order."""
         keys = row_keys(block.text["ids"], row_digests(block.features))
         if block.file_digests is not None:  # Only runs of format 1 know an image by its features.
             by_file = row_keys(block.text["ids"], block.file_digests)
@@ -55,12 +56,14 @@ class Selection:
         if self._wanted is None:
             kept = ~self._history.has_labelled(keys)
         else:  # Rows past the end mean that the input has changed, which is refused later.
-            kept = np.r_[self._wanted[start : self._n_seen], np.ones(len(keys), bool)][: len(keys)]
+            wanted = self._wanted[start : self._n_seen]
+            kept = np.pad(wanted, (0, len(keys) - len(wanted)), constant_values=True)
         self._keys.append(keys)
         self._kept.append(kept)
         return block.taken(kept)
 
     def corrected(self) -> "Selection | None":
+        """None if this reading kept exactly the rows that the whole input shows to be needed."""
         wanted = self._history.to_label(np.concatenate(self._keys))
         is_right = (wanted == np.concatenate(self._kept)).all()
         return None if is_right else Selection(self._history, wanted)

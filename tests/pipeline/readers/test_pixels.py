@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from llknn_pipeline.features.grey import GreyPixels
 from llknn_pipeline.readers.images import pixels
 
 
@@ -60,7 +61,7 @@ def test_few_bits_in_a_deep_file_keep_every_shade(kind, white):
     else:
         Image.fromarray(shades).save(file := io.BytesIO(), kind)
         content = file.getvalue()
-    np.testing.assert_allclose(pixels.grey_pixels(content, [16, 16]), shades.ravel() / 257, 1e-5)
+    np.testing.assert_allclose(GreyPixels((16, 16)).prepare(content), shades.ravel() / 257, 1e-5)
     assert np.asarray(pixels.decode(content).convert("L")).ravel().tolist() == list(range(256))
 
 

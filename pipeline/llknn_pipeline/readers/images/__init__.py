@@ -1,1 +1,1 @@
-"""Folders of images, and the features that are made of each."""
+"""Finding the images of a folder, and decoding them. `features/` makes numbers of them."""

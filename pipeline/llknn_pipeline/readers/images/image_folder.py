@@ -6,7 +6,7 @@ from posixpath import commonpath, dirname, splitext
 
 from llknn.errors import InputError
 from llknn_pipeline.readers import names
-from llknn_pipeline.readers.reading import NONE, Request
+from llknn_pipeline.readers.reading import NONE, ReadRequest
 from llknn_pipeline.readers.source import Source
 
 # By extension, since rejected images that were renamed (`a.pgm.bad`) still open.
@@ -42,7 +42,12 @@ def holds_images(source: Source) -> bool:
     return kinds["image"] > max(kinds[suffix] for suffix in (".parquet", ".npy", ".arrow"))
 
 
-def scan(source: Source, request: Request) -> ImageFolder:
+def root_of(source: Source) -> Source:
+    """The folder that the images' ids lie below. The source may be a single image."""
+    return source if source.is_folder() else source.parent
+
+
+def scan(source: Source, request: ReadRequest) -> ImageFolder:
     if "" in source.listing:
         return _labelled({"": [source.name]}, request, source)
     visible = [path for path in source.listing if not names.is_hidden(path)]
@@ -61,13 +66,14 @@ def scan(source: Source, request: Request) -> ImageFolder:
         if is_one_class and request.labelled and request.like:
             root = _root([root.rstrip("/")])
         return _labelled({root: paths}, request, source)
+    training, test = splits
     if request.options.split:
         request.notes.append(f"split: {request.options.split}")
-        folder = list(splits)[request.options.split == "test"]
+        folder = test if request.options.split == "test" else training
         splits = {folder: splits[folder]}
-    elif request.is_for_training and _is_flat(*list(splits.items())[1]):
+    elif request.is_for_training and _has_loose_images(test, splits[test]):
         request.notes.append("the test split has no labels, and is left out")
-        splits = dict(list(splits.items())[:1])
+        splits = {training: splits[training]}
     else:
         request.notes.append("training and test images: " + " and ".join(map(repr, splits)))
         used = [path for part in splits.values() for path in part]
@@ -75,11 +81,12 @@ def scan(source: Source, request: Request) -> ImageFolder:
     return _labelled(splits, request, source)
 
 
-def _is_flat(folder: str, paths: list[str]) -> bool:
+def _has_loose_images(folder: str, paths: list[str]) -> bool:
+    """Whether any lies right in `folder`, and so in no class's."""
     return any("/" not in path.removeprefix(folder) for path in paths)
 
 
-def _note_left_out(request: Request, why: str, before: list[str], after: list[str]) -> None:
+def _note_left_out(request: ReadRequest, why: str, before: list[str], after: list[str]) -> None:
     kept = set(after)
     if left := [path for path in before if path not in kept]:
         request.notes.append(f"files left out ({why}): {names.listed(left)}")
@@ -113,7 +120,7 @@ def _splits(paths: list[str], root: str) -> dict[str, list[str]]:
     }
 
 
-def _labelled(parts: dict[str, list[str]], request: Request, source: Source) -> ImageFolder:
+def _labelled(parts: dict[str, list[str]], request: ReadRequest, source: Source) -> ImageFolder:
     """`parts` maps the folder above the classes to its images."""
     paths = [path for part in parts.values() for path in part]
     n_train = len(next(iter(parts.values()))) if len(parts) == 2 else None

@@ -1,4 +1,4 @@
-"""Image files as they look on screen, and as resized grey pixels."""
+"""Decoding image files to pixels, as they look on screen."""
 
 import io
 import re
@@ -7,12 +7,13 @@ import sys
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, ImageStat
 
+from llknn.errors import InputError
 from llknn_pipeline.readers.limits import MAX_IMAGE_PIXELS
+from llknn_pipeline.readers.source import Source, blaming
 
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "AVIF", "TIFF", "PPM", "JPEG2000")
 _NEARLY_WHITE = 240
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_DEEP_WHITE = 65535
+DEEP_WHITE = 65535
 # The depths at which cameras and scanners fill the low bits of a 16-bit file.
 _USED_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 
@@ -22,27 +23,26 @@ def decode(content: bytes, *, by_used_bits: bool = True) -> Image.Image:
 
     With `by_used_bits`, a 16-bit file that uses only its low 12 bits is taken for a 12-bit one.
     """
-    image, deep = _load(content)
+    image, deep = decode_with_depth(content)
     if deep is None:
         return image
-    whites = _USED_WHITES if by_used_bits and image.mode != "F" else [_DEEP_WHITE]
+    whites = _USED_WHITES if by_used_bits and image.mode != "F" else [DEEP_WHITE]
     white = next(white for white in whites if deep.max() <= white)
     return Image.fromarray(np.rint(deep * (255 / white)).astype(np.uint8))
 
 
-def grey_pixels(content: bytes, size: list[int]) -> np.ndarray:
-    """From 0 to 255, row by row. A deeper image keeps its shades as fractions."""
-    image, deep = _load(content)
-    if deep is None:
-        grey = image.convert("L")
-    else:
-        grey = Image.fromarray((deep if deep.ndim == 2 else deep @ _LUMA) * np.float32(255 / 65535))
-    height, width = size
-    resized = np.asarray(grey.resize((width, height), Image.Resampling.BICUBIC), np.float32)
-    return resized.clip(0, 255).ravel()
+def thumbnail(folder: str, image_id: str, side: int = 96) -> Image.Image | None:
+    """A small copy of one image of `Dataset.image_folder`; None if it is gone or unreadable."""
+    try:
+        with blaming(image_id):
+            image = decode((Source.at(folder) / image_id).content())
+    except InputError:
+        return None
+    image.thumbnail((side, side))
+    return image
 
 
-def _load(content: bytes) -> tuple[Image.Image, np.ndarray | None]:
+def decode_with_depth(content: bytes) -> tuple[Image.Image, np.ndarray | None]:
     """The image and, if it has more than 8 bits, its values from 0 to 65,535."""
     image = _open(content)
     has_deep_colour = any(_raw_mode(tile).startswith("RGB;16") for tile in image.tile)
@@ -50,10 +50,10 @@ def _load(content: bytes) -> tuple[Image.Image, np.ndarray | None]:
     if has_deep_colour and image.mode == "RGB":
         return image, 256 * np.asarray(image, np.float32) + _low_bytes(content)
     if image.mode.startswith(("I", "F")):
-        values, white = np.asarray(image, np.float32), 1 if image.mode == "F" else _DEEP_WHITE
+        values, white = np.asarray(image, np.float32), 1 if image.mode == "F" else DEEP_WHITE
         if not (values.min() >= 0 and values.max() <= white):
             raise ValueError(f"its values lie outside 0 to {white}")
-        return image, values * np.float32(_DEEP_WHITE / white)
+        return image, values * np.float32(DEEP_WHITE / white)
     image.load()
     if image.has_transparency_data:
         return _opaque(image.convert("RGBA")), None
@@ -81,7 +81,8 @@ def _raw_mode(tile: tuple) -> str:
 
 def _low_bytes(content: bytes) -> np.ndarray:
     """Of 16-bit colour, Pillow keeps the high bytes. Told the other byte order, it keeps these."""
-    image, other_order = _open(content), {"B": "L", "L": "B", "N": "BL"[sys.byteorder == "big"]}
+    image = _open(content)
+    other_order = {"B": "L", "L": "B", "N": "L" if sys.byteorder == "big" else "B"}
     for at, tile in enumerate(image.tile):
         mode = re.sub("[BLN]$", lambda order: other_order[order[0]], _raw_mode(tile))
         arguments = (mode, *tile[3][1:]) if isinstance(tile[3], tuple) else mode

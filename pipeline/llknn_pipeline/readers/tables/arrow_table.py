@@ -22,7 +22,8 @@ from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import (
     Block,
     Reading,
-    Request,
+    ReadRequest,
+    RowText,
     counted_from_zero,
     rows_per_block,
 )
@@ -38,10 +39,10 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read(
-    kind: str, files: dict[str, Source], request: Request, source: Source, opened: ExitStack
+    kind: str, files: dict[str, Source], request: ReadRequest, source: Source, opened: ExitStack
 ) -> Reading:
     """`files` maps paths below `source`, which may hold Hive's `column=value`, to the parts."""
-    request.notes.append(kind + f", {len(files)} parts" * (len(files) > 1))
+    request.notes.append(f"{kind}, {len(files)} parts" if len(files) > 1 else kind)
     remaining = list(files.items())
     while True:  # Writers of parts leave some of them empty.
         with ExitStack() as trial:
@@ -55,7 +56,7 @@ def read(
     layout = lay_out(columns, True, request, source)
 
     def blocks() -> Iterator[Block]:
-        text: dict[str, list[str]] = {role: [] for role in layout.roles}
+        text: RowText = {role: [] for role in layout.roles}
         if not n_sampled:
             yield Block(np.empty((0, layout.form.width)), text, counted_from_zero(source, 0))
         with holding_first:
@@ -68,7 +69,7 @@ def read(
     return Reading(layout.form, blocks(), first.part.n_rows if len(files) == 1 else None)
 
 
-def read_as_text(kind: str, source: Source, request: Request) -> dict[str, list[str]]:
+def read_as_text(kind: str, source: Source, request: ReadRequest) -> dict[str, list[str]]:
     """A whole small table, such as one of labels: each column that is no vector."""
     with ExitStack() as opened:
         file = _File.open(kind, "", source, request, opened)
@@ -95,7 +96,7 @@ class _File:
 
     @classmethod
     def open(
-        cls, kind: str, path: str, source: Source, request: Request, opened: ExitStack
+        cls, kind: str, path: str, source: Source, request: ReadRequest, opened: ExitStack
     ) -> "_File":
         with blaming(source):
             part = _open_part(kind, source, request, opened)
@@ -231,7 +232,7 @@ class _File:
                 start += len(batch.columns)
 
 
-def _open_part(kind: str, source: Source, request: Request, opened: ExitStack) -> Part:
+def _open_part(kind: str, source: Source, request: ReadRequest, opened: ExitStack) -> Part:
     if kind == "Parquet":
         from llknn_pipeline.readers.tables.parquet import ParquetPart
 

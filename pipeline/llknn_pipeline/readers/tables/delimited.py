@@ -16,9 +16,10 @@ from llknn.errors import InputError
 from llknn_pipeline.read_ahead import map_ahead
 from llknn_pipeline.readers import text as text_files
 from llknn_pipeline.readers.cells import MEASUREMENT, as_text, is_number
-from llknn_pipeline.readers.reading import Block, Reading, Request
+from llknn_pipeline.readers.reading import Block, Reading, ReadRequest
 from llknn_pipeline.readers.source import Source
-from llknn_pipeline.readers.tables.text_table import Row, Table, is_blank, open_table
+from llknn_pipeline.readers.tables.header import Row
+from llknn_pipeline.readers.tables.text_table import Table, is_blank, open_table
 
 _DELIMITERS = "\t;,| "
 _N_THREADS = 2
@@ -26,7 +27,7 @@ _N_PROBED_LINES = 20
 _N_PROBED_CHARACTERS = 1000
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: Source, request: ReadRequest) -> Reading:
     pieces = text_files.pieces(source, request.options.encoding, request.notes)
     line, first = next(pieces, (1, ""))
     if quotes_all_text(first):

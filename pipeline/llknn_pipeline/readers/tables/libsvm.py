@@ -12,7 +12,15 @@ from sklearn.datasets import load_svmlight_file
 from llknn.errors import InputError
 from llknn_pipeline.form import Form
 from llknn_pipeline.readers.limits import check_width
-from llknn_pipeline.readers.reading import NONE, ROLES, Block, Reading, Request, rows_per_block
+from llknn_pipeline.readers.reading import (
+    NONE,
+    ROLES,
+    Block,
+    Reading,
+    ReadRequest,
+    RowText,
+    rows_per_block,
+)
 from llknn_pipeline.readers.source import Source
 
 
@@ -26,7 +34,7 @@ class _Lines:
     faults: dict[int, str]
 
 
-def read(source: Source, request: Request, pieces: Iterator[tuple[int, str]]) -> Reading:
+def read(source: Source, request: ReadRequest, pieces: Iterator[tuple[int, str]]) -> Reading:
     """The width is known only at the end, so the sparse values are all held at once."""
     for role in ROLES:
         if (name := getattr(request.options, role)) not in (None, NONE):
@@ -122,5 +130,5 @@ def _blocks(
             for row, fault in part.faults.items()
             if start <= row < start + step
         }
-        text = {"labels": part.labels[rows]} if is_labelled else {}
+        text: RowText = {"labels": part.labels[rows]} if is_labelled else {}
         yield Block(part.values[rows, first:].toarray(), text, place, faults)

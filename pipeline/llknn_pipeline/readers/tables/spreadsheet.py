@@ -9,16 +9,17 @@ from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers.cells import as_text, is_number
 from llknn_pipeline.readers.joining import join_splits
 from llknn_pipeline.readers.names import listed, split_of
-from llknn_pipeline.readers.reading import Reading, Request
+from llknn_pipeline.readers.reading import Reading, ReadRequest
 from llknn_pipeline.readers.source import Source
-from llknn_pipeline.readers.tables.text_table import Row, is_blank, open_table
+from llknn_pipeline.readers.tables.header import Row
+from llknn_pipeline.readers.tables.text_table import is_blank, open_table
 
 
-def read(source: Source, request: Request) -> Reading:
+def read(source: Source, request: ReadRequest) -> Reading:
     sheets = read_sheets(source, request.options.sheet)
     tables = [name for name, rows in sheets.items() if _holds_numbers(rows)] or list(sheets)[:1]
 
-    def read_sheet(name: str, request: Request) -> Reading:
+    def read_sheet(name: str, request: ReadRequest) -> Reading:
         request.notes.append(f"workbook, sheet {name!r}")
         table, rows = open_table(sheets[name], request, f"{source}, sheet {name!r}")
         return Reading(table.layout.form, iter([table.block(rows)]))

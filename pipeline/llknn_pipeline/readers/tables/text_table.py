@@ -1,38 +1,28 @@
-"""Rows of text cells, from a CSV file or a sheet: finding the header, and reading the numbers."""
+"""Rows of text cells, from a CSV file or a sheet: the table they form, and its numbers."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from operator import itemgetter
-from statistics import median_high
 from typing import Any
 
 import numpy as np
 
 from llknn.errors import InputError
-from llknn_pipeline.form import column_key
-from llknn_pipeline.readers import names
 from llknn_pipeline.readers.cells import (
     MEASUREMENT,
     as_text,
-    is_missing,
     is_number,
     is_text_vector,
     to_number,
     width_of_text_vectors,
 )
 from llknn_pipeline.readers.limits import check_width
-from llknn_pipeline.readers.reading import Block, Request
+from llknn_pipeline.readers.reading import Block, Place, ReadRequest
 from llknn_pipeline.readers.tables.columns.column import Column
 from llknn_pipeline.readers.tables.columns.layout import Layout, lay_out
-
-Row = tuple[int, list[str]]
-"""A row's number as an editor shows it, and its cells."""
-
-_N_TOP_ROWS = 50
-_N_PROBED_CELLS = 64
-_MIN_AXIS_LENGTH = 8
+from llknn_pipeline.readers.tables.decimal_mark import find_decimal_mark
+from llknn_pipeline.readers.tables.header import N_TOP_ROWS, Row, column_titles, find_header
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -45,13 +35,16 @@ class Table:
     names: list[str]
     layout: Layout
     decimal: str | None
-    n_used: int
+    n_used: int  # The cells of a row. Any after them must be blank.
 
-    def place(self, numbers: Sequence[int]) -> Callable[[int, int | None], str]:
+    def place(self, numbers: Sequence[int]) -> Place:
+        """For a block whose rows have these numbers in the file."""
+
         def place(row: int, column: int | None) -> str:
-            is_named = column is not None and not self.layout.holds_vectors
-            name = self.names[self.layout.features[column or 0]] if is_named else None
-            return f"{self.source}, row {numbers[row]}" + f", column {name!r}" * (name is not None)
+            where = f"{self.source}, row {numbers[row]}"
+            if column is None or self.layout.holds_vectors:
+                return where
+            return f"{where}, column {self.names[self.layout.features[column]]!r}"
 
         return place
 
@@ -86,6 +79,7 @@ class Table:
         block.faults = faults | block.faults
 
     def _fill(self, block: Block, row: int, cells: list[str]) -> None:
+        # The quick way, unless `float` would misread a cell: it takes `1_0` for 10.
         if self.decimal != "," and "_" not in "".join(cells):
             try:
                 block.features[row] = list(map(float, cells))
@@ -104,15 +98,16 @@ class Table:
         block.faults[row] = f"{block.place(row, column)}: {cause}"
 
 
-def open_table(rows: list[Row], request: Request, source: object) -> tuple[Table, list[Row]]:
+def open_table(rows: list[Row], request: ReadRequest, source: object) -> tuple[Table, list[Row]]:
     """The table that begins with these non-blank rows, and those of them that are data."""
     if not rows:
         raise InputError(f"{source} has no rows")
-    width = Counter(len(cells) for _, cells in rows[-_N_TOP_ROWS:][::-1]).most_common(1)[0][0]
+    # The commonest length among the last rows, which are surely data.
+    width = Counter(len(cells) for _, cells in rows[-N_TOP_ROWS:][::-1]).most_common(1)[0][0]
     check_width(width, source)
     # To tell the header and the columns apart, a vector counts as one number.
     given, rows = rows, [(number, _with_vectors_as_numbers(cells)) for number, cells in rows]
-    header, start = _find_header(rows, width, request, source)
+    header, start = find_header(rows, width, request, source)
     if n_above := start - (header is not None):
         request.notes.append(f"rows left out above the table: {n_above}")
     data = rows[start:]
@@ -123,15 +118,7 @@ def open_table(rows: list[Row], request: Request, source: object) -> tuple[Table
         request.notes.append("no header: columns are numbered from 1")
         titles = [str(at + 1) for at in range(width)]
     else:
-        titles = [cell.strip() for cell in header]
-        # NumPy writes its header as a comment, and R writes no name above its row names.
-        titles[0] = titles[0].removeprefix("# ")
-        if titles[0] == "#" and len(titles) > width:
-            del titles[0]
-        if len(titles) < width and any(cells[-1].strip() for cells in regular):
-            if len({cells[0] for cells in regular}) < len(regular):
-                raise _odd_header(rows[start - 1], width, source)
-            titles.insert(0, "")
+        titles = column_titles(rows[start - 1], regular, width, source)
     vector_widths = _vector_widths([cells for _, cells in given[start:] if len(cells) == width])
     columns = [
         Column(title or "", cells or [""] * len(regular), vector_widths.get(at, 0))
@@ -142,7 +129,8 @@ def open_table(rows: list[Row], request: Request, source: object) -> tuple[Table
     used = [
         at for at, column in enumerate(columns) if (named and column.name) or not column.is_empty
     ]
-    decimal = request.options.decimal or _decimal_mark(columns, layout, source)
+    features = [columns[at] for at in layout.features]
+    decimal = request.options.decimal or find_decimal_mark(features, source)
     if decimal == ",":
         request.notes.append("decimal mark: ','")
     titles = [column.name for column in columns]
@@ -156,127 +144,6 @@ def _with_vectors_as_numbers(cells: list[str]) -> list[str]:
 
 
 def _vector_widths(rows: list[list[str]]) -> dict[int, int]:
-    top = rows[:_N_TOP_ROWS]
+    top = rows[:N_TOP_ROWS]
     found = {at for cells in top for at, cell in enumerate(cells) if cell[:3].count("[")}
     return {at: width_of_text_vectors([cells[at] for cells in top]) for at in found}
-
-
-def _ends(cells: list[str]) -> list[str]:
-    half = _N_PROBED_CELLS // 2
-    return cells if len(cells) <= _N_PROBED_CELLS else cells[:half] + cells[-half:]
-
-
-def _find_header(
-    rows: list[Row], width: int, request: Request, source: object
-) -> tuple[list[str] | None, int]:
-    """The header's cells, if any, and the index of the first row of data."""
-    top = [cells for _, cells in rows[:_N_TOP_ROWS]]
-    if request.like and request.like.columns and request.options.header is not False:
-        known = set(map(column_key, request.like.columns))
-        for at, cells in enumerate(top):
-            if known <= set(map(column_key, cells)):
-                return cells, at + 1
-    n_numbers = [sum(map(is_number, _ends(cells))) for cells in top]
-    n_filled = [sum(bool(cell.strip()) for cell in _ends(cells)) for cells in top]
-    usual_numbers, usual_filled = (median_high(n[len(top) // 2 :]) for n in (n_numbers, n_filled))
-    is_full = [2 * count > usual_filled for count in n_filled]
-    first = next(
-        (at for at, count in enumerate(n_numbers) if is_full[at] and 2 * count > usual_numbers),
-        len(top),
-    )
-    above = [at for at in range(first) if is_full[at] and len(top[at]) >= width - 1]
-    if request.options.header is False:
-        return None, next((at for at in above if len(top[at]) == width), first)
-    if above:
-        at = next((at for at in above if any(map(names.suggests_labels, top[at]))), above[0])
-        return top[at], at + 1
-    if first == len(top):
-        raise InputError(f"{source} holds no table of numbers")
-    if request.options.header or _is_numeric_header(rows[first:], source):
-        request.notes.append(f"header: row {rows[first][0]}, though it holds numbers")
-        return top[first], first + 1
-    # A row of data that is too short must be reported, not taken for a title.
-    while first and 2 * n_numbers[first - 1] > n_filled[first - 1]:
-        first -= 1
-    if first and any(map(names.suggests_labels, top[first - 1])):
-        raise _odd_header(rows[first - 1], width, source)
-    return None, first
-
-
-def _odd_header(header: Row, width: int, source: object) -> InputError:
-    number, cells = header
-    return InputError(
-        f"{source}, row {number} has {len(cells)} cells, and the rows below have {width}; "
-        "mend the header, or give --no-header to leave it out"
-    )
-
-
-def _is_numeric_header(rows: list[Row], source: object) -> bool:
-    """Whether a first row of mostly numbers (0, 1, 2..., or wavelengths) names the columns."""
-    (number, cells), below = rows[0], [cells for _, cells in rows[1:_N_TOP_ROWS]]
-    if not below:
-        return False
-    columns = [Column("", column) for column in zip(*below, strict=False)]
-    odd = [
-        cell.strip()
-        for cell, column in zip(cells, columns, strict=False)
-        if not is_number(cell) and not is_missing(cell) and cell not in column.cells
-        if names.suggests_labels(cell) or names.suggests_ids(cell) or not column.is_text
-    ]
-    if any(
-        len(cell) > 1 and (names.suggests_labels(cell) or names.suggests_ids(cell)) for cell in odd
-    ):
-        return True
-    numbers = _numbers(cells)
-    counts = len(numbers) > 1 and numbers == list(range(len(numbers)))
-    is_axis = len(numbers) >= _MIN_AXIS_LENGTH and _is_ordered(numbers)
-    is_axis = is_axis and not any(_is_ordered(_numbers(row)) for row in below)
-    # A short 0, 1, 2 can be a row of data, but not above fractions.
-    if counts and (odd or is_axis or not all(column.is_whole for column in columns)):
-        return True
-    if odd or is_axis or (counts and len(numbers) > 2):
-        word = f", as it holds {odd[0]!r}" if odd else ""
-        raise InputError(
-            f"{source}, row {number} could be a header or data{word}; give --header or --no-header"
-        )
-    return False
-
-
-def _numbers(cells: list[str]) -> list[float]:
-    found = (to_number(cell.replace(",", "."), None) for cell in cells)
-    return [number for number in found if number is not None]
-
-
-def _is_ordered(numbers: list[float]) -> bool:
-    return bool(abs(np.sign(np.diff(numbers)).sum()) == len(numbers) - 1)
-
-
-def _decimal_mark(columns: list[Column], layout: Layout, source: object) -> str | None:
-    """The mark that most cells prove; `1,234` proves neither. None where no cell has one."""
-    marked = [
-        (columns[at].name, cell)
-        for at in layout.features
-        if "," in "".join(columns[at].cells)
-        for cell in columns[at].cells[:1000]
-        if "," in cell or "." in cell
-    ]
-    has_points = any("." in "".join(columns[at].cells) for at in layout.features)
-    votes: Counter[str] = Counter()
-    for cell in map(itemgetter(1), marked):
-        valid = [mark for mark in ".," if to_number(cell, mark) is not None]
-        votes.update(valid if len(valid) == 1 else ())
-    if votes:
-        return votes.most_common(1)[0][0]
-    if has_points and any(
-        is_number(cell) and to_number(cell, ",") is None
-        for at in layout.features
-        for cell in columns[at].cells
-    ):
-        return "."
-    for name, cell in marked:
-        if is_number(cell):
-            raise InputError(
-                f"{source}, column {name!r}: {cell.strip()!r} could have a decimal mark or a "
-                "thousands separator; give --decimal ',' or --decimal '.'"
-            )
-    return None

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from llknn.errors import InputError
 from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers import names
-from llknn_pipeline.readers.reading import Request
+from llknn_pipeline.readers.reading import ReadRequest, Role
 from llknn_pipeline.readers.tables.columns.column import Column
 
 
 class Choice:
     """A column leaves `free` as it takes a role or is left out, and the summary says so."""
 
-    def __init__(self, columns: list[Column], named: bool, request: Request, source: object):
+    def __init__(self, columns: list[Column], named: bool, request: ReadRequest, source: object):
         self.columns, self.named, self.request, self.source = columns, named, request, source
         self.options, self.like = request.options, request.like
         self.names = [column.name for column in columns]
@@ -21,12 +21,12 @@ class Choice:
             for at, column in enumerate(columns)
             if (named and column.name) or not column.is_empty
         ]
-        self.roles: dict[str, int] = {}
+        self.roles: dict[Role, int] = {}
 
     def listed(self, positions: Sequence[int]) -> str:
         return names.listed([self.names[at] for at in positions])
 
-    def assign(self, role: str, at: int) -> None:
+    def assign(self, role: Role, at: int) -> None:
         self.roles[role] = at
         self.free = [other for other in self.free if other != at]
         self.request.notes.append(f"{role}: column {self.names[at] or at + 1!r}")

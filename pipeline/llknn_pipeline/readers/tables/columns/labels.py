@@ -39,7 +39,7 @@ def infer_labels(choice: Choice, *, features_are_free: bool) -> None:
     else:
         found = text or _whole_ends(choice)
     if len(found) > 1:
-        raise _which_labels(choice, found, ", or --labels none" * (not choice.request.labelled))
+        raise _which_labels(choice, found, "" if choice.request.labelled else ", or --labels none")
     if found:
         _take_labels(choice, found[0])
     elif choice.request.labelled:

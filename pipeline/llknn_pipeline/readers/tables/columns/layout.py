@@ -8,7 +8,7 @@ from itertools import product
 from llknn_pipeline.form import Form, plain_name
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.limits import check_width
-from llknn_pipeline.readers.reading import NONE, ROLES, Request
+from llknn_pipeline.readers.reading import NONE, ROLES, ReadRequest, Role
 from llknn_pipeline.readers.tables.columns.choice import Choice
 from llknn_pipeline.readers.tables.columns.column import Column
 from llknn_pipeline.readers.tables.columns.features import (
@@ -31,12 +31,12 @@ class Layout:
     """The positions of the features and of each role's column."""
 
     features: list[int]
-    roles: dict[str, int]
+    roles: dict[Role, int]
     form: Form
     holds_vectors: bool = False  # Then `features` is their one column.
 
 
-def lay_out(columns: list[Column], named: bool, request: Request, source: object) -> Layout:
+def lay_out(columns: list[Column], named: bool, request: ReadRequest, source: object) -> Layout:
     choice = Choice(columns, named, request, source)
     for role in ROLES:
         if (name := getattr(choice.options, role)) not in (None, NONE):

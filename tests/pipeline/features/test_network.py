@@ -1,5 +1,4 @@
 import sys
-from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -7,7 +6,8 @@ import pytest
 from PIL import Image
 
 import llknn_pipeline as pipeline
-from llknn_pipeline.readers.images import embedding
+from llknn_pipeline.features import network as network_module
+from llknn_pipeline.form import Form
 from support.input_files import load, refusal
 
 torch = pytest.importorskip("torch", reason="needs the 'embed' extra")
@@ -26,7 +26,7 @@ def photos(tmp_path):
 @pytest.mark.parametrize("name", ["facebook/dinov2-small", "microsoft/resnet-50"])
 def test_features_are_the_networks_and_new_photos_need_no_option(photos, name):
     dataset = load(photos, embed=name)
-    assert len(dataset.form.recipe["revision"]) == 40
+    assert len(dataset.form.recipe.revision) == 40
     images = [Image.open(photos / path).convert("RGB") for path in dataset.ids()]
     inputs = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")(
         images, return_tensors="pt"
@@ -106,28 +106,58 @@ def test_a_network_is_still_accepted_after_its_library_renames_its_weights(
 
     def renamed(self, *arguments, **keywords):
         weights = state_dict(self, *arguments, **keywords)
-        is_ours = sys._getframe(1).f_globals is vars(embedding)
+        is_ours = sys._getframe(1).f_globals is vars(network_module)
         return {key[::-1] + key: weights[key] for key in weights} if is_ours else weights
 
-    embedding._loaded.clear()
+    network_module._loaded.clear()
     monkeypatch.setattr(transformers.ViTModel, "state_dict", renamed)
     after = load(photos, like=before.form)
-    assert after.form.recipe["weights"] != before.form.recipe["weights"]
+    assert after.form.recipe.weights != before.form.recipe.weights
     assert (after.features() == before.features()).all()
 
 
 def test_a_model_of_format_1_knows_a_hubs_network_by_its_commit(photos):
-    form = load(photos, embed="facebook/dinov2-small").form
-    recipe = {key: form.recipe[key] for key in ("embed", "revision", "pooling", "preprocessing")}
-    like = replace(form, recipe=recipe | {"weights": "under other names"})
-    assert load(photos, like=like).n_rows == 2
+    stored = load(photos, embed="facebook/dinov2-small").form.to_json()
+    del stored["recipe"]["checkpoint"], stored["recipe"]["depth"]
+    stored["recipe"]["weights"] = "under other names"
+    like = Form.from_json(stored)
+    assert like.to_json() == stored
+    new = load(photos, like=like)
+    assert (new.n_rows, new.form.to_json()["recipe"]["depth"]) == (2, None)
+
+
+def test_the_recipe_is_stored_and_fingerprinted_as_released(photos, tmp_path):
+    save_small_vit(tmp_path / "vit", 0)
+    form = load(photos, embed=tmp_path / "vit").form
+    keys = ["embed", "revision", "checkpoint", "weights", "pooling", "depth", "preprocessing"]
+    assert list(form.to_json()["recipe"]) == keys
+    assert set(keys) - set(form.identity()["recipe"]) == {"checkpoint", "depth"}
+
+
+def test_a_network_and_grey_pixels_do_not_mix(photos, tmp_path):
+    save_small_vit(tmp_path / "vit", 0)
+    embedded, grey = load(photos, embed=tmp_path / "vit").form, load(photos).form
+    assert "another 'embed'" in refusal(photos, like=embedded, image_size="4")
+    assert "another 'embed'" in refusal(photos, like=grey, embed=tmp_path / "vit")
+
+
+def test_progress_begins_before_the_network_loads(photos, tmp_path):
+    save_small_vit(tmp_path / "vit", 0)
+    network_module._loaded.clear()
+    steps = []
+
+    def note(stage, done, total):
+        steps.append((done, total, bool(network_module._loaded)))
+
+    pipeline.import_data(photos, tmp_path / "out", embed=tmp_path / "vit", on_progress=note)
+    assert steps == [(0, 0, False), (0, 1, True), (1, 1, True)]
 
 
 def test_features_do_not_depend_on_torchs_threads(photos, tmp_path):
     usual, digests = torch.get_num_threads(), []
     for count in (1, 4):
         torch.set_num_threads(count)
-        embedding._loaded.clear()
+        network_module._loaded.clear()
         out = tmp_path / f"with-{count}"
         digests.append(pipeline.import_data(photos, out, embed="facebook/dinov2-small")["digest"])
         assert torch.get_num_threads() == count

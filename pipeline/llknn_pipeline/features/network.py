@@ -6,22 +6,112 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xxhash
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 from PIL import Image
 
 from llknn.errors import InputError
+from llknn_pipeline.features.extractor import Recipe
+from llknn_pipeline.readers.images import pixels
+from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.source import blaming
 
-BATCH_SIZE = 16
-USED_BITS = "used bits"  # See `pixels.decode`. Recipes of format 1 do not have it.
+Pooling = Literal["pooled", "class token", "mean of the patches"]
+
 _MAX_ASPECT = 200
 _CLASS_TOKENS = ("cls_token", "class_embedding", "class_token")
 _LOADING = threading.Lock()
 _loaded: dict[tuple[str, str | None], "Network"] = {}
+
+
+class NetworkRecipe(Recipe, frozen=True, kw_only=True):
+    """A network is known by its weights, wherever it was loaded from.
+
+    The fields that may be UNSET are absent from stores of format 1.
+    """
+
+    key = "embed"
+    images_per_block = 64
+    shared_bytes = 1 << 30
+
+    embed: str  # The hub's name for the network, or its folder.
+    revision: str | None  # The hub's commit.
+    checkpoint: str | UnsetType = UNSET  # A digest of the tensors in its files.
+    weights: str  # A digest of the loaded tensors, in the order of the library's names for them.
+    pooling: Pooling
+    depth: Literal["used bits"] | UnsetType | None = UNSET  # See `pixels.decode`.
+    preprocessing: dict[str, Any]  # The image processor's own settings.
+
+    @classmethod
+    def is_asked_for(cls, options: ReadOptions) -> bool:
+        return bool(options.embed)
+
+    @classmethod
+    def choose(cls, options: ReadOptions, trained: "NetworkRecipe | None") -> "NetworkRecipe":
+        if trained is None:
+            assert options.embed
+            return _load_once(options.embed, None).recipe
+        name = options.embed or trained.embed
+        network = _load_once(name, trained.revision if name == trained.embed else None)
+        # New images are pooled and scaled as the training images were.
+        depth = None if trained.depth is UNSET else trained.depth
+        return replace(network.recipe, pooling=trained.pooling, depth=depth)
+
+    def describe(self, options: ReadOptions) -> str:
+        return f"{options.embed or self.embed}, {self.pooling}"
+
+    def load(self) -> "NetworkExtractor":
+        network = _load_once(self.embed, self.revision)
+        if network.recipe.checkpoint != self.checkpoint:
+            raise InputError(f"a worker has other weights for the network {self.embed}")
+        return NetworkExtractor(network, self)
+
+    def differing_fields(self, other: "NetworkRecipe") -> list[str]:
+        compared = ["checkpoint", "weights", "pooling", "depth", "preprocessing"]
+        # A library that renames its tensors changes `weights`, so it counts only as a last resort.
+        is_same_commit = self.revision and self.revision == other.revision
+        if is_same_commit or UNSET not in (self.checkpoint, other.checkpoint):
+            compared.remove("weights")
+        return [name for name in compared if _differ(getattr(self, name), getattr(other, name))]
+
+    def identity(self) -> "NetworkRecipe":
+        """As format 1 had it, so that its stores still match."""
+        return replace(self, checkpoint=UNSET, depth=UNSET)
+
+
+def _differ(one: object, other: object) -> bool:
+    """What only one release of llknn or of transformers records does not count."""
+    if one is UNSET or other is UNSET:
+        return False
+    if isinstance(one, dict) and isinstance(other, dict):
+        shared = (key for key in one.keys() & other.keys() if not key.endswith("_type"))
+        return any(_differ(one[key], other[key]) for key in shared)
+    return one != other
+
+
+@dataclass(frozen=True)
+class NetworkExtractor:
+    """`recipe` is a model's, which may pool or scale otherwise than the network's own."""
+
+    network: "Network"
+    recipe: NetworkRecipe
+
+    @property
+    def width(self) -> int:
+        return self.network.width
+
+    def prepare(self, content: bytes) -> Any:
+        image = pixels.decode(content, by_used_bits=self.recipe.depth == "used bits")
+        return self.network.prepare(image)
+
+    def extract(self, prepared: list[Any]) -> np.ndarray:
+        return self.network.embed(prepared, self.recipe.pooling)
 
 
 class Network:
@@ -48,6 +138,7 @@ class Network:
                 **settings,
             )
         self._model.eval()
+        # transformers fills the weights that a checkpoint lacks with random values.
         random = [key for key in loaded["missing_keys"] if "num_batches_tracked" not in key]
         if untrained := [key for key in random if "pooler" not in key]:
             raise InputError(f"the network {name} has no weights for {min(untrained)}")
@@ -66,15 +157,15 @@ class Network:
                 by_name.update(values.contiguous().numpy().tobytes())
         folder = _folder_of(name, revision)
         self.width = first.shape[1]
-        self.recipe = {
-            "embed": name,
-            "revision": None if os.path.isdir(name) else os.path.basename(folder),
-            "checkpoint": _checkpoint_digest(folder),
-            "weights": by_name.hexdigest(),  # All that models of format 1 know it by.
-            "pooling": pooling,
-            "depth": USED_BITS,
-            "preprocessing": json.loads(self._processor.to_json_string()),
-        }
+        self.recipe = NetworkRecipe(
+            embed=name,
+            revision=None if os.path.isdir(name) else os.path.basename(folder),
+            checkpoint=_checkpoint_digest(folder),
+            weights=by_name.hexdigest(),
+            pooling=pooling,
+            depth="used bits",
+            preprocessing=json.loads(self._processor.to_json_string()),
+        )
 
     def prepare(self, image: Image.Image) -> Any:
         """The network's input, which is small however large the image is."""
@@ -84,7 +175,7 @@ class Network:
             prepared = self._processor(images=image.convert("RGB"), return_tensors="pt")
         return prepared["pixel_values"]
 
-    def embed(self, prepared: list[Any], pooling: str) -> np.ndarray:
+    def embed(self, prepared: list[Any], pooling: Pooling) -> np.ndarray:
         if len({item.shape for item in prepared}) > 1:
             return np.concatenate([self.embed([item], pooling) for item in prepared])
         output = self._run(prepared)
@@ -93,7 +184,7 @@ class Network:
         tokens = output.last_hidden_state.numpy()
         return tokens[:, 0].copy() if pooling == "class token" else tokens.mean(axis=1)
 
-    def _choose_pooling(self, probe: list[Any], *, has_random_pooler: bool) -> str:
+    def _choose_pooling(self, probe: list[Any], *, has_random_pooler: bool) -> Pooling:
         output = self._run(probe)
         if getattr(output, "pooler_output", None) is not None and not has_random_pooler:
             return "pooled"
@@ -129,7 +220,7 @@ def _needing_packages(name: str) -> Iterator[None]:
         yield
     except ImportError as error:
         cause = " ".join(str(error).split()).partition(". ")[0]
-        advice = "; install llknn's 'timm' extra" * ("timm" in cause.lower())
+        advice = "; install llknn's 'timm' extra" if "timm" in cause.lower() else ""
         raise InputError(f"the network {name} needs a package: {cause}{advice}") from error
 
 
@@ -156,7 +247,7 @@ def _folder_of(name: str, revision: str | None) -> str:
     return os.path.dirname(str(config))
 
 
-def load(name: str, revision: str | None = None) -> Network:
+def _load_once(name: str, revision: str | None) -> Network:
     """One copy a process, shared by its threads."""
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError("--embed needs PyTorch and transformers: install llknn's 'embed' extra")
@@ -165,5 +256,5 @@ def load(name: str, revision: str | None = None) -> Network:
         if (name, revision) not in _loaded:
             network = Network(name, revision)
             _loaded.clear()
-            _loaded[name, revision] = _loaded[name, network.recipe["revision"]] = network
+            _loaded[name, revision] = _loaded[name, network.recipe.revision] = network
         return _loaded[name, revision]

@@ -1,0 +1,113 @@
+"""What an extractor must offer, and how the right one is found."""
+
+import importlib
+import pkgutil
+from abc import abstractmethod
+from functools import cache
+from typing import Any, ClassVar, Protocol, Self
+
+import msgspec
+import numpy as np
+
+from llknn.errors import InputError
+from llknn_pipeline import features
+from llknn_pipeline.readers.options import ReadOptions
+
+
+class Extractor(Protocol):
+    """A recipe that is ready to run in this process."""
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+
+    def prepare(self, content: bytes) -> Any:
+        """One image file as an input of `extract`. Any exception marks that image as bad."""
+
+    def extract(self, prepared: list[Any]) -> np.ndarray:
+        """The features of a few prepared images, (images, width)."""
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    """What an extractor is. Its fields are kept in stores, as JSON, and sent to workers."""
+
+    key: ClassVar[str]  # A field that no other recipe has, by which its JSON is recognised.
+    is_default: ClassVar[bool] = False  # Used where neither an option nor a model names one.
+    # A block is one task, and the most that an interruption loses.
+    images_per_block: ClassVar[int] = 256
+    shared_bytes: ClassVar[int] = 0  # Memory that a process holds once, such as for weights.
+    task_bytes: ClassVar[int] = 256 << 20  # Memory that each running block holds.
+
+    @classmethod
+    @abstractmethod
+    def is_asked_for(cls, options: ReadOptions) -> bool:
+        """Whether the options name this extractor."""
+
+    @classmethod
+    @abstractmethod
+    def choose(cls, options: ReadOptions, trained: Self | None) -> Self:
+        """As the options say, and otherwise as `trained`, the training data's recipe."""
+
+    @abstractmethod
+    def describe(self, options: ReadOptions) -> str:
+        """A few words for the summary of an import with these options."""
+
+    @abstractmethod
+    def load(self) -> Extractor:
+        """Called for every block, so it should cache whatever is slow to load."""
+
+    @property
+    def image_shape(self) -> tuple[int, ...] | None:
+        """The shape in which the features can be drawn, if they are a picture."""
+        return None
+
+    def differing_fields(self, other: Self) -> list[str]:
+        """The fields for which the features of the two recipes cannot be compared."""
+        fields = self.__struct_fields__
+        return [name for name in fields if getattr(self, name) != getattr(other, name)]
+
+    def identity(self) -> Self:
+        """The part that goes into the fingerprints of stores, which must never change."""
+        return self
+
+
+@cache
+def recipe_types() -> list[type[Recipe]]:
+    """The recipes that the files of this package define."""
+    found = []
+    for file in pkgutil.iter_modules(features.__path__, f"{features.__name__}."):
+        for value in vars(importlib.import_module(file.name)).values():
+            if isinstance(value, type) and issubclass(value, Recipe) and hasattr(value, "key"):
+                found.append(value)
+    return found
+
+
+def choose_recipe(options: ReadOptions, trained: Recipe | None) -> Recipe:
+    """Of the extractor that the options name, else of the training data's, else of the default."""
+    kind = next((each for each in recipe_types() if each.is_asked_for(options)), None)
+    if kind is None and trained is not None:
+        kind = type(trained)
+    if kind is None:
+        kind = next(each for each in recipe_types() if each.is_default)
+    return kind.choose(options, trained if type(trained) is kind else None)
+
+
+def any_is_asked_for(options: ReadOptions) -> bool:
+    return any(kind.is_asked_for(options) for kind in recipe_types())
+
+
+def recipe_from_json(stored: dict[str, Any]) -> Recipe:
+    for kind in recipe_types():
+        if kind.key in stored:
+            return msgspec.convert(stored, kind)
+    raise InputError(
+        f"the features were made by an extractor that this release lacks ({', '.join(stored)}); "
+        "upgrade llknn"
+    )
+
+
+def first_difference(one: Recipe, other: Recipe) -> str | None:
+    """A field to name in a refusal, or None if the two recipes give the same features."""
+    if type(one) is not type(other):
+        return other.key if one.is_default else one.key
+    return next(iter(one.differing_fields(other)), None)
