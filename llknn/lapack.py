@@ -27,6 +27,7 @@ def leading_eigh(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
     size, matrix = len(matrix), np.ascontiguousarray(matrix)
     values, vectors = np.empty(size, matrix.dtype), np.empty((count, size), matrix.dtype)
     work, indices = np.empty(70 * size, matrix.dtype), np.empty(10 * size, np.intc)
+    # The arguments go in the order of LAPACK's own documentation, in groups.
     zero, n_found, supports = np.zeros(1, matrix.dtype), 0, np.empty(2 * size, np.intc)
     problem = (b"V", b"I", b"L", size, matrix, size)
     by_value, by_index, tolerance = (zero, zero), (size - count + 1, size), zero

@@ -12,9 +12,8 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse
 
-from llknn.devices.compiled import vectorized
-from llknn.devices.lanes import exp, lane, lanes, real, team, team_stop, total
 from llknn.solvers.dictionary import Dictionary
+from llknn.solvers.residuals import residual_drops
 
 Scores: TypeAlias = scipy.sparse.csr_matrix  # (samples, classes)
 # Codes are ranked a few samples at a time, about this many entries, which stay in the cache.
@@ -30,12 +29,13 @@ class RankedCodes:
     shape: tuple[int, int]  # (samples, classes)
     sample: np.ndarray
     label: np.ndarray
-    row: np.ndarray
+    row: np.ndarray  # The training row's number.
     value: np.ndarray
     rank: np.ndarray  # How many values of its class lie above it, zeros included.
     starts: np.ndarray  # Where each run of one sample and one class begins.
 
     def kept(self, top_k: int | None) -> np.ndarray:
+        """Whether each entry is among the `top_k` of its class."""
         return np.ones(len(self.rank), bool) if top_k is None else self.rank < top_k
 
     def scores(self, terms: np.ndarray, top_k: int | None) -> Scores:
@@ -45,6 +45,7 @@ class RankedCodes:
         return Scores((sums, self.label[self.starts], bounds), shape=self.shape)
 
     def has_positive(self) -> np.ndarray:
+        """Whether each sample's code has a positive value."""
         leaders = self.starts[self.value[self.starts] > 0]
         return np.bincount(self.sample[leaders], minlength=self.shape[0]) > 0
 
@@ -52,27 +53,31 @@ class RankedCodes:
 def rank_codes(
     codes: scipy.sparse.csr_matrix, labels: np.ndarray, class_sizes: np.ndarray
 ) -> RankedCodes:
-    count, n_classes = codes.nnz, len(class_sizes)
+    """Rank `codes` (samples, m), given the training rows' `labels` and each class's size."""
+    n_entries, n_classes = codes.nnz, len(class_sizes)
     sample = np.repeat(np.arange(codes.shape[0]), np.diff(codes.indptr))
-    row, value = np.empty(count, np.int64), np.empty(count)
-    label, rank = np.empty(count, np.int64), np.empty(count, np.int32)
-    firsts = codes.indptr[np.searchsorted(codes.indptr, np.arange(0, count, _CACHED_ENTRIES))]
+    row, value = np.empty(n_entries, np.int64), np.empty(n_entries)
+    label, rank = np.empty(n_entries, np.int64), np.empty(n_entries, np.int32)
+    part_starts = codes.indptr[
+        np.searchsorted(codes.indptr, np.arange(0, n_entries, _CACHED_ENTRIES))
+    ]
     starts = [np.empty(0, np.int64)]
-    for first, last in pairwise(np.unique(np.r_[firsts, count])):
+    for first, last in pairwise(np.unique(np.r_[part_starts, n_entries])):
         part, places = slice(first, last), np.arange(last - first)
-        values, rows = codes.data[part], codes.indices[part].astype(np.int64)
-        groups = (sample[part] - sample[first]) * n_classes + labels[rows]
+        values, row_numbers = codes.data[part], codes.indices[part].astype(np.int64)
+        groups = (sample[part] - sample[first]) * n_classes + labels[row_numbers]
         # One sort of integers does the work of a stable sort by group, five times as fast.
         by_value, bits = np.argsort(-values), len(places).bit_length()
         keys = np.sort(groups[by_value] << bits | places)
         order = by_value[keys & ((1 << bits) - 1)]
-        row[part], value[part] = rows[order], values[order]
+        row[part], value[part] = row_numbers[order], values[order]
         label[part] = labels[row[part]]
-        runs = np.flatnonzero(np.diff(keys >> bits, prepend=-1) != 0)
-        lengths = np.diff(runs, append=len(places))
-        zeros = np.repeat(class_sizes[label[first + runs]] - lengths, lengths)
-        rank[part] = places - np.repeat(runs, lengths) + zeros * (value[part] < 0)
-        starts.append(first + runs)
+        run_starts = np.flatnonzero(np.diff(keys >> bits, prepend=-1) != 0)
+        run_lengths = np.diff(run_starts, append=len(places))
+        # A class's zeros are not stored, but they rank above its negative values.
+        n_zeros = np.repeat(class_sizes[label[first + run_starts]] - run_lengths, run_lengths)
+        rank[part] = places - np.repeat(run_starts, run_lengths) + n_zeros * (value[part] < 0)
+        starts.append(first + run_starts)
     shape = (codes.shape[0], n_classes)
     return RankedCodes(shape, sample, label, row, value, rank, np.concatenate(starts))
 
@@ -87,71 +92,23 @@ def mean_terms(
     device, xp, dtype = dictionary.device, dictionary.device.xp, dictionary.dtype
     kept = slice(None) if top_k is None else np.flatnonzero(ranked.kept(top_k))
     bounds = np.searchsorted(ranked.sample[kept], np.arange(len(samples) + 1))
-    entries = ranked.label[kept], ranked.row[kept], ranked.value[kept]
     terms = np.zeros(len(ranked.value))
     with device.turn():
         drops = xp.empty(int(bounds[-1]))
-        _residual_drops(
-            device.put(np.ascontiguousarray(samples, dtype)),
-            dictionary.rows,
-            dictionary.gamma or 0.0,
-            dictionary.gram if dictionary.has_kernel_gram else xp.empty((0, 0), dtype),
-            *map(device.put, (bounds, *entries)),
-            xp.empty(samples.shape, dtype),
-            drops,
+        residual_drops(
+            samples=device.put(np.ascontiguousarray(samples, dtype)),
+            rows=dictionary.rows,
+            gamma=dictionary.gamma or 0.0,
+            gram=dictionary.gram if dictionary.has_kernel_gram else xp.empty((0, 0), dtype),
+            bounds=device.put(bounds),
+            label_of=device.put(ranked.label[kept]),
+            row_number_of=device.put(ranked.row[kept]),
+            values=device.put(ranked.value[kept]),
+            residuals=xp.empty(samples.shape, dtype),
+            drops=drops,
         )
         terms[kept] = device.fetch(drops)
     return terms
-
-
-def _rbf(left: np.ndarray, right: np.ndarray, gamma: float) -> float:
-    distance = real(0)
-    for i in range(lane(), len(left), lanes()):
-        distance += (left[i] - right[i]) * (left[i] - right[i])
-    return exp(real(-gamma / 2 * total(distance)))
-
-
-@vectorized(
-    "real[,] real[,] float64 real[,] int64[] int64[] int64[] float64[] real[,]! float64[]!",
-    team_lanes=64,
-)
-def _residual_drops(
-    samples: np.ndarray,
-    rows: np.ndarray,
-    gamma: float,
-    gram: np.ndarray,
-    bounds: np.ndarray,
-    label_of: np.ndarray,
-    row_of: np.ndarray,
-    values: np.ndarray,
-    residuals: np.ndarray,
-    drops: np.ndarray,
-) -> None:
-    for s in range(team(), team_stop(samples)):
-        x, residual, first = samples[s], residuals[s], bounds[s]
-        for entry in range(bounds[s], bounds[s + 1]):
-            if label_of[entry] != label_of[first]:
-                first = entry
-            v, b = values[entry], rows[row_of[entry]]
-            if gamma > 0:
-                overlap, shared = np.float64(_rbf(x, b, gamma)), 0.0
-                if len(gram) > 0:
-                    for above in range(first + lane(), entry, lanes()):
-                        shared += values[above] * gram[row_of[entry], row_of[above]]
-                    overlap -= total(shared)
-                else:
-                    for above in range(first, entry):
-                        overlap -= values[above] * _rbf(rows[row_of[above]], b, gamma)
-                drops[entry] = v * (2 * overlap - v)
-            else:
-                weight, drop = real(v), real(0)
-                if entry == first:
-                    for i in range(lane(), len(b), lanes()):
-                        residual[i] = x[i]
-                for i in range(lane(), len(b), lanes()):
-                    drop += b[i] * (residual[i] + residual[i] - weight * b[i])
-                    residual[i] -= weight * b[i]
-                drops[entry] = v * total(drop)
 
 
 def with_fallback(scores: Scores, is_void: np.ndarray, nearest_label: np.ndarray) -> Scores:

@@ -1,5 +1,6 @@
 """Compiling a kernel, with the plain functions that it calls, once for each precision."""
 
+import inspect
 import threading
 import zlib
 from collections.abc import Callable, Mapping
@@ -9,7 +10,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba import types
+
+from llknn.devices.arguments import GroupType, argument_types
 
 # Reordering lets sums vectorise. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -17,7 +19,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "error_model": "numpy",
 }
-_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Only compiled code calls a helper, and wrappers take time to compile.
+_HELPER_OPTIONS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _compiling = threading.Lock()
 _inlined: set[CodeType] = set()
 _helpers: dict[tuple[Any, str], Any] = {}
@@ -28,59 +31,76 @@ Helper = TypeVar("Helper", bound=Callable[..., Any])
 class Kernel:
     """A function with one fixed signature for each precision, which its first argument sets.
 
-    Argument types are `real` (that precision) or a numba type name, then `[]`, `[,]` or `[,,]`
-    for a contiguous array, then `!` if the kernel writes to it. `constants` replace globals of
-    the same name in the function and its helpers, so that branches on them cost nothing.
+    The signature comes from the function's annotations: see `arguments`. A caller may pass
+    arguments by name. `constants` replace globals of the same name in the function and its
+    helpers, so that branches on them cost nothing.
     """
 
-    def __init__(
-        self, function: Any, arguments: str, team_lanes: int = 1, **constants: bool
-    ) -> None:
-        self._function, self._arguments, self._lanes = function, arguments.split(), team_lanes
-        self._constants = constants
+    def __init__(self, function: Any, team_lanes: int = 1, **constants: bool) -> None:
+        self._function, self._lanes, self._constants = function, team_lanes, constants
+        self._types = argument_types(function)
+        self._names = list(self._types)
+        self._groups = {
+            place: kind
+            for place, kind in enumerate(self._types.values())
+            if isinstance(kind, GroupType)
+        }
         self._versions: dict[np.dtype, Callable[..., Any]] = {}
 
-    def __call__(self, first: np.ndarray, *rest: Any) -> Any:
-        if isinstance(first, np.ndarray):
-            return (self._versions.get(first.dtype) or self._compile(first.dtype))(first, *rest)
+    def __call__(self, *by_position: Any, **by_name: Any) -> Any:
+        values = self._in_order(by_position, by_name)
+        precision = values[0].dtype
+        if isinstance(values[0], np.ndarray):
+            # numba converts a lone argument to the declared type, but not a group's fields.
+            for place, group in self._groups.items():
+                values[place] = group.exactly(values[place])
+            return (self._versions.get(precision) or self._compile(precision))(*values)
         from llknn.devices.cuda_lanes import launcher
 
-        typed = (
-            value if "[" in name else np.dtype(name.replace("boolean", "bool")).type(value)
-            for name, value in zip(self._arguments[1:], rest, strict=True)
-        )
-        return launcher(self._function, first.dtype, self._lanes)(first, *typed)
+        # CuPy compiles for the types that it is given, and ignores annotations.
+        pairs = zip(self._types.values(), values, strict=True)
+        typed = [kind.exactly(value) for kind, value in pairs]
+        return launcher(self._function, precision, self._lanes)(*typed)
+
+    def _in_order(self, by_position: tuple[Any, ...], by_name: dict[str, Any]) -> list[Any]:
+        remaining = self._names[len(by_position) :]
+        if by_name.keys() != set(remaining):
+            raise TypeError(f"{self._function.__name__} needs {remaining}, not {list(by_name)}")
+        return [*by_position, *[by_name[name] for name in remaining]]
 
     def _compile(self, dtype: np.dtype) -> Callable[..., Any]:
         variant = "_".join([str(dtype), *(name for name, on in self._constants.items() if on)])
-        files = {self._function.__code__.co_filename, __file__}
+        files = {self._function.__code__.co_filename, __file__, inspect.getfile(GroupType)}
+        files |= {inspect.getfile(kind.group) for kind in self._groups.values()}
 
-        def compile_helper(twin: Any) -> Any:
-            files.add(twin.__code__.co_filename)
-            twin.__qualname__ += f"_{variant}"
-            inline: Any = "always" if twin.__code__ in _inlined else "never"
-            inner = numba.njit(twin, inline=inline, **_INNER, **_OPTIONS)
-            return _helpers.setdefault((twin.__code__, variant), inner)
+        def compile_helper(translated: Any) -> Any:
+            files.add(translated.__code__.co_filename)
+            translated.__qualname__ += f"_{variant}"
+            inline: Any = "always" if translated.__code__ in _inlined else "never"
+            inner = numba.njit(translated, inline=inline, **_HELPER_OPTIONS, **_OPTIONS)
+            return _helpers.setdefault((translated.__code__, variant), inner)
 
         words = {"real": dtype.type, "IS_FLOAT32": dtype == np.float32}
         with _compiling:
             if dtype not in self._versions:
-                twin = translate(self._function, words | self._constants, compile_helper)
+                translated = translate(self._function, words | self._constants, compile_helper)
                 # The name picks numba's cache file. That cache would miss a change to a helper,
                 # and two processes that add two signatures to one file can corrupt it.
-                source = zlib.crc32(b"".join(Path(file).read_bytes() for file in sorted(files)))
-                twin.__qualname__ += f"_{variant}_{source:x}"
-                signature = tuple(_parse(name, dtype) for name in self._arguments)
+                checksum = zlib.crc32(b"".join(Path(file).read_bytes() for file in sorted(files)))
+                translated.__qualname__ += f"_{variant}_{checksum:x}"
+                signature = tuple(kind.for_numba(dtype) for kind in self._types.values())
                 try:
-                    self._versions[dtype] = numba.njit(signature, cache=True, **_OPTIONS)(twin)
+                    self._versions[dtype] = numba.njit(signature, cache=True, **_OPTIONS)(
+                        translated
+                    )
                 except (RuntimeError, OSError):  # No cache folder can be written.
-                    self._versions[dtype] = numba.njit(signature, **_OPTIONS)(twin)
+                    self._versions[dtype] = numba.njit(signature, **_OPTIONS)(translated)
             return self._versions[dtype]
 
 
-def vectorized(arguments: str, team_lanes: int = 256) -> Callable[[Callable[..., Any]], Kernel]:
+def vectorized(*, team_lanes: int = 256) -> Callable[[Callable[..., Any]], Kernel]:
     """A kernel in the words of `lanes`, which runs on the device that holds its arrays."""
-    return lambda function: Kernel(function, arguments, team_lanes)
+    return lambda function: Kernel(function, team_lanes)
 
 
 def inlined(function: Helper) -> Helper:
@@ -96,11 +116,3 @@ def translate(function: Any, words: Mapping[str, Any], compile_helper: Callable)
         if isinstance(scope.get(name), FunctionType):
             scope[name] = compile_helper(translate(scope[name], words, compile_helper))
     return FunctionType(function.__code__, scope)
-
-
-def _parse(name: str, dtype: np.dtype) -> Any:
-    element, bracket, axes = name.partition("[")
-    scalar = numba.from_dtype(dtype) if element == "real" else getattr(types, element)
-    if not bracket:
-        return scalar
-    return types.Array(scalar, axes.count(",") + 1, "C", readonly=not axes.endswith("!"))

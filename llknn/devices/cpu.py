@@ -8,6 +8,10 @@ import scipy.sparse
 
 from llknn import lapack
 
+# A batch has about this many entries, samples times training rows, within these numbers of samples.
+_BATCH_ENTRIES = 1 << 24
+_BATCH_ROWS = (128, 256)
+
 
 class Device:
     name = "cpu"
@@ -17,9 +21,11 @@ class Device:
     out_of_memory: tuple[type[Exception], ...] = ()
 
     def put(self, array: np.ndarray) -> np.ndarray:
+        """From the host to this device."""
         return array
 
     def fetch(self, array: np.ndarray) -> np.ndarray:
+        """From this device to the host."""
         return array
 
     def turn(self) -> AbstractContextManager:
@@ -28,10 +34,12 @@ class Device:
 
     def batch_rows(self, n_training_rows: int) -> int:
         """The most samples solved together."""
-        return min(256, max(128, (1 << 24) // n_training_rows))
+        fewest, most = _BATCH_ROWS
+        return min(most, max(fewest, _BATCH_ENTRIES // n_training_rows))
 
-    def rows_that_fit(self, rows: int, bytes_a_row: int) -> int:
-        return rows
+    def rows_that_fit(self, n_rows: int, bytes_a_row: int) -> int:
+        """How many of `n_rows` samples the free memory can take at once."""
+        return n_rows
 
     def solve_lower(self, factor: np.ndarray, right: np.ndarray) -> np.ndarray:
         return lapack.solve_lower(factor, right)

@@ -7,12 +7,11 @@ import cupy
 import cupyx.scipy.linalg
 import numpy as np
 
+from llknn.devices import CUDA_BATCH_ROWS
 from llknn.devices.cpu import Device
 from llknn.errors import InputError
 
-# About as many teams as a large card runs at once.
-_BATCH_ROWS = 4096
-_USABLE_SHARE = 0.8
+_USABLE_SHARE = 0.8  # Of the free memory.
 
 
 class Cuda(Device):
@@ -24,6 +23,7 @@ class Cuda(Device):
     def __init__(self) -> None:
         self._lock = threading.RLock()
         try:
+            # TF32 keeps 10 bits, so a product with the identity would lose this one.
             fine = cupy.full((256, 256), 1 + 2**-20, np.float32)
             is_exact = bool((fine @ cupy.eye(256, dtype=np.float32) == fine).all())
         except Exception as error:  # The driver, the compiler and cuBLAS each have their own.
@@ -45,14 +45,14 @@ class Cuda(Device):
         return self._lock
 
     def batch_rows(self, n_training_rows: int) -> int:
-        return _BATCH_ROWS
+        return CUDA_BATCH_ROWS
 
-    def rows_that_fit(self, rows: int, bytes_a_row: int) -> int:
+    def rows_that_fit(self, n_rows: int, bytes_a_row: int) -> int:
         """Halving keeps the batches, and so the last bits, from following every small change."""
         free = cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes()
-        while rows > 1 and rows * bytes_a_row > _USABLE_SHARE * free:
-            rows //= 2
-        return rows
+        while n_rows > 1 and n_rows * bytes_a_row > _USABLE_SHARE * free:
+            n_rows //= 2
+        return n_rows
 
     def solve_lower(self, factor: np.ndarray, right: np.ndarray) -> np.ndarray:
         return cupyx.scipy.linalg.solve_triangular(factor, right, lower=True)

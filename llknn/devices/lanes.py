@@ -10,6 +10,7 @@ loops. So a kernel reads:
 Keep to what numba and `cupyx.jit` both accept: no chained assignments or comparisons, no slices,
 no `**`, no C++ keyword as a name, and a variable keeps its first type. Every lane of a team must
 reach `total`, `largest` and `wait`. On a GPU `matrix[s]` divides, so keep it out of inner loops.
+Annotate the kernel with the types of `arguments`, and pass it only arrays and scalars.
 """
 
 import math

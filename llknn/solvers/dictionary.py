@@ -11,6 +11,7 @@ from llknn.devices.cpu import CPU, Device
 
 # A stored Gram matrix takes at most this much: 16,384 rows in float32.
 GRAM_BYTES = 1 << 30
+# A kernel is sharp once `gamma |b|^2` exceeds this for some row.
 _SHARP = 4.1
 
 Codes: TypeAlias = np.ndarray | scipy.sparse.csr_matrix
@@ -20,7 +21,8 @@ class Dictionary:
     """Rows `b_i` under the inner product, or under `exp(-gamma |a - b|^2 / 2)` given `gamma`.
 
     `K` below is the m x m matrix of the rows' similarities to each other. The arrays that it
-    holds, takes and returns are on its `device`.
+    holds, takes and returns are on its `device`. `rows` is (`size`, `width`) in `dtype`;
+    `product_rows` is the same array, or a float64 copy for inner products under a sharp kernel.
     """
 
     def __init__(
@@ -38,9 +40,10 @@ class Dictionary:
         self.longest_row = float(np.sqrt(norms.max()))
         self.rows = self.product_rows = device.put(plain)
         # A sharp kernel magnifies the rounding of inner products, so they are taken in float64.
-        if (gamma or 0) * self.longest_row**2 > _SHARP:
-            fine = np.ascontiguousarray(rows, np.float64)
-            self.product_rows, norms = device.put(fine), squared_norms(fine)
+        is_sharp = (gamma or 0) * self.longest_row**2 > _SHARP
+        if is_sharp:
+            precise = np.ascontiguousarray(rows, np.float64)
+            self.product_rows, norms = device.put(precise), squared_norms(precise)
         self.squared_norms = device.put(norms)
         self.diagonal = device.put(self.self_similarity(norms).astype(self.dtype, copy=False))
         self.can_store_gram = self.size**2 * self.dtype.itemsize <= GRAM_BYTES
@@ -90,15 +93,19 @@ class Dictionary:
             return xp.matmul(codes @ self.rows, self.rows.T, out=out)
         if self.has_kernel_gram:
             return codes @ self.gram
-        columns: Any = scipy.sparse.csc_matrix(codes) if self.device is CPU else codes
+        by_column: Any = scipy.sparse.csc_matrix(codes) if self.device is CPU else codes
         out = xp.empty(codes.shape, self.dtype) if out is None else out
         out[:] = 0
-        used = xp.flatnonzero((columns != 0).sum(axis=0))
+        used = xp.flatnonzero((by_column != 0).sum(axis=0))
         for first in range(0, len(used), side):
-            rows = used[first : first + side]
-            weights = columns[:, rows].tocsr() if self.device is CPU else columns[:, rows]
+            row_numbers = used[first : first + side]
+            weights = (
+                by_column[:, row_numbers].tocsr()
+                if self.device is CPU
+                else by_column[:, row_numbers]
+            )
             for tile in self._tiles(side):
-                out[:, tile] += weights @ self.gram_block(rows, tile)
+                out[:, tile] += weights @ self.gram_block(row_numbers, tile)
         return out
 
     @cached_property

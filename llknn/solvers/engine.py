@@ -31,7 +31,7 @@ class Encoding:
     codes: scipy.sparse.csr_matrix  # (samples, training rows), float64
     gap: np.ndarray  # The duality gap over P(v). A sample is solved where it is at most `tol`.
     n_iter: np.ndarray  # Iterations, or sweeps of the working set.
-    nearest: np.ndarray  # The nearest training row.
+    nearest: np.ndarray  # The nearest training row's number.
 
     @classmethod
     def stack(cls, parts: list["Encoding"]) -> "Encoding":
@@ -106,23 +106,28 @@ class Engine:
         start: scipy.sparse.csr_matrix | None = None,
         forbidden: np.ndarray | None = None,
     ) -> Encoding:
-        """Code `samples` (samples, n), from the codes `start`, each without its `forbidden` row."""
+        """Code `samples` (samples, n), from the codes `start`, each without its `forbidden` row.
+
+        `start` is (samples, m), and zeros by default. `forbidden` has a row number, or -1, for
+        each sample.
+        """
         dictionary, device = self.dictionary, self.dictionary.device
         if start is None:
             start = scipy.sparse.csr_matrix((len(samples), dictionary.size))
-        barred = np.full(len(samples), -1) if forbidden is None else forbidden.astype(np.int64)
+        forbidden = np.full(len(samples), -1) if forbidden is None else forbidden.astype(np.int64)
         bytes_a_row = _BATCH_ARRAYS * dictionary.size * dictionary.dtype.itemsize + BLOCK_BYTES
         parts, first = [], 0
         with device.turn():
-            step = device.rows_that_fit(self.batch_rows, bytes_a_row)
+            batch_size = device.rows_that_fit(self.batch_rows, bytes_a_row)
             while first < len(samples):
-                part = slice(first, first + step)
-                warm = start if len(samples) <= step else start[part]
+                part = slice(first, first + batch_size)
+                warm = start if len(samples) <= batch_size else start[part]
                 try:
-                    parts.append(self._solve_batch(samples[part], warm, barred[part]))
-                    first += step
+                    parts.append(self._solve_batch(samples[part], warm, forbidden[part]))
+                    first += batch_size
                 except device.out_of_memory:  # Another process took what was free.
-                    if not (step := min(step, len(samples) - first) // 2):
+                    batch_size = min(batch_size, len(samples) - first) // 2
+                    if batch_size == 0:
                         raise
         return Encoding.stack(parts)
 
@@ -135,13 +140,15 @@ class Engine:
             problem = pose(self.dictionary, aim, samples, forbidden)
             found = self._solver.solve(problem, start)
         nearest = problem.nearest
-        del problem
-        left = np.flatnonzero(~(found.gap <= self.objective.tol) & (found.n_iter < aim.max_iter))
-        if len(left):
-            finished, nearest[left] = self._finish(
-                aim.after(found.n_iter[left]), samples[left], found.codes[left], forbidden[left]
+        del problem  # Frees its arrays before `_finish` makes its own.
+        is_solved, has_steps_left = found.gap <= self.objective.tol, found.n_iter < aim.max_iter
+        unfinished = np.flatnonzero(~is_solved & has_steps_left)
+        if len(unfinished):
+            remaining = aim.after(found.n_iter[unfinished])
+            finished, nearest[unfinished] = self._finish(
+                remaining, samples[unfinished], found.codes[unfinished], forbidden[unfinished]
             )
-            found = found.continued(left, finished)
+            found = found.continued(unfinished, finished)
         found.codes.sort_indices()
         return Encoding(found.codes, np.nan_to_num(found.gap, nan=np.inf), found.n_iter, nearest)
 

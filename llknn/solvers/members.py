@@ -7,17 +7,17 @@ from llknn.solvers.sweeps import aligned, padded
 
 # Members that are no longer wanted stay, as they may return, until they are this share of all.
 _IDLE_SHARE = 0.2
-_FIRST_ROOM = 544
+_FIRST_CAPACITY = 544  # The members that the first block has room for.
 
 
 def admit_by_rows(
-    training: np.ndarray, rows: np.ndarray, members: np.ndarray, scratch: np.ndarray
+    training: np.ndarray, row_numbers: np.ndarray, members: np.ndarray, scratch: np.ndarray
 ) -> np.ndarray:
     """A block of the members' training rows, padded with zeros."""
     width = training.shape[1]
     block = aligned(len(members) * padded(width), scratch).reshape(len(members), padded(width))
     for k in range(len(members)):
-        source = training[rows[members[k]]]
+        source = training[row_numbers[members[k]]]
         for j in range(width):
             block[k, j] = source[j]
         for j in range(width, block.shape[1]):
@@ -29,47 +29,49 @@ def admit_by_gram(
     gram: np.ndarray,
     block: np.ndarray,
     members: np.ndarray,
-    n: int,
+    n_members: int,
     is_wanted: np.ndarray,
     scratch: np.ndarray,
 ) -> tuple[np.ndarray, int]:
-    """Add the wanted rows to the first `n` members, and their part of `gram` to `block`.
+    """Add the wanted rows to the first `n_members`, and their part of `gram` to `block`.
 
     Gathering from `gram` is dear, so no pair is read twice. `is_wanted` is overwritten.
+    Returns the block, which may have been replaced by a larger one, and the number of members.
     """
-    kept, n_kept = np.empty(n + 1, np.uint32), 0
-    for k in range(n):
+    kept, n_kept = np.empty(n_members + 1, np.uint32), 0
+    for k in range(n_members):
         kept[n_kept] = k
         n_kept += is_wanted[members[k]]
-    if n - n_kept > _IDLE_SHARE * n:
+    if n_members - n_kept > _IDLE_SHARE * n_members:
         for k in range(n_kept):
             source, target, members[k] = block[kept[k]], block[k], members[kept[k]]
             for j in range(n_kept):
                 target[j] = source[kept[j]]
-        n = n_kept
-    for k in range(n):
+        n_members = n_kept
+    for k in range(n_members):
         is_wanted[members[k]] = 0
-    old = n
+    n_old = n_members
     for i in range(len(is_wanted)):
         if is_wanted[i]:
-            members[n] = i
-            n += 1
-    if n > len(block):
+            members[n_members] = i
+            n_members += 1
+    if n_members > len(block):
         # An odd multiple of the padding keeps a column's entries in different cache sets.
-        room = padded(min(len(gram), max(_FIRST_ROOM, 2 * n))) | 32
+        capacity = padded(min(len(gram), max(_FIRST_CAPACITY, 2 * n_members))) | 32
         smaller, spare = block, scratch[:0] if len(block) else scratch
-        block = aligned(room * room, spare).reshape(room, room)
-        for k in range(old):
-            for j in range(old):
+        block = aligned(capacity * capacity, spare).reshape(capacity, capacity)
+        for k in range(n_old):
+            for j in range(n_old):
                 block[k, j] = smaller[k, j]
-    for k in range(old, n):
+    # Gather the new members' lower triangle, then mirror it and zero the padding.
+    for k in range(n_old, n_members):
         source, target = gram[members[k]], block[k]
         for j in range(k + 1):
             target[j] = source[members[j]]
-    for k in range(n):
+    for k in range(n_members):
         target = block[k]
-        for j in range(np.uint64(max(old, k + 1)), np.uint64(n)):
+        for j in range(np.uint64(max(n_old, k + 1)), np.uint64(n_members)):
             target[j] = block[j, k]
-        for j in range(np.uint64(n), np.uint64(padded(n))):
+        for j in range(np.uint64(n_members), np.uint64(padded(n_members))):
             target[j] = real(0)
-    return block, n
+    return block, n_members

@@ -4,7 +4,14 @@
          = constant - 2 linear.v + v'Kv + alpha |v|^2 + lam |v|_1
 
 with `linear = B'x + alpha beta d`. Solvers see only the second form, so a kernel needs no
-solver of its own.
+solver of its own. They share these names:
+
+    code          v
+    correlation   linear - Kv, the residual's correlation with each row, plus the prior's term.
+                  But for the ridge, it is minus half the gradient of P's smooth part
+    threshold     lam / 2. At the optimum a row is used only if its |correlation| exceeds this
+    support       the rows that a code uses
+    violation     how far a row is from that optimality condition
 """
 
 from dataclasses import dataclass, replace
@@ -13,11 +20,14 @@ import numpy as np
 import scipy.sparse
 
 from llknn.solvers.dictionary import Dictionary
+from llknn.solvers.gap import PRIOR_ERROR, PRODUCT_ERROR, SIMILARITY_ERROR
 from llknn.solvers.prior import add_prior
 
 
 @dataclass(frozen=True)
 class Objective:
+    """The parameters of P, and when a solver stops."""
+
     lam: float
     alpha: float
     beta: float
@@ -26,6 +36,11 @@ class Objective:
     tol: float
     max_iter: int
 
+    @property
+    def threshold(self) -> float:
+        """The soft threshold of the L1 term."""
+        return self.lam / 2
+
     def after(self, n_iter: np.ndarray) -> "Objective":
         """With the iterations that samples have left, once they have made these."""
         return replace(self, max_iter=self.max_iter - int(n_iter.min()))
@@ -33,37 +48,44 @@ class Objective:
 
 @dataclass(frozen=True)
 class Problem:
-    """The arrays but `nearest` are on the dictionary's device."""
+    """P for each sample. All arrays except `nearest` are on the dictionary's device."""
 
     dictionary: Dictionary
     objective: Objective
     linear: np.ndarray  # (samples, m)
     constant: np.ndarray  # (samples,)
-    noise: np.ndarray  # (samples, 3): rounding in a row of `linear`, of `Kv` at |v| = 1, in `d`
+    rounding: np.ndarray  # (samples, 3): the sizes of the rounding errors that `gap.py` names
     forbidden: np.ndarray  # (samples,): a row that the code may not use, or -1
     nearest: np.ndarray  # (samples,): the nearest row that it may use
 
     def __len__(self) -> int:
         return len(self.linear)
 
-    def take(self, samples: np.ndarray) -> "Problem":
-        if len(samples) == len(self):
+    def take(self, sample_numbers: np.ndarray) -> "Problem":
+        """The problem of these samples, whose numbers must ascend."""
+        if len(sample_numbers) == len(self):
             return self
-        names, there = ("linear", "constant", "noise", "forbidden"), self.dictionary.device.put
-        taken = {name: getattr(self, name)[there(samples)] for name in names}
-        return replace(self, nearest=self.nearest[samples], **taken)
+        on_device = self.dictionary.device.put(sample_numbers)
+        return replace(
+            self,
+            linear=self.linear[on_device],
+            constant=self.constant[on_device],
+            rounding=self.rounding[on_device],
+            forbidden=self.forbidden[on_device],
+            nearest=self.nearest[sample_numbers],
+        )
 
-    def slope(self, codes: np.ndarray | None) -> np.ndarray:
+    def correlation(self, codes: np.ndarray | None) -> np.ndarray:
         """`linear - Kv` for dense codes (None: zeros), and 0 at a forbidden row."""
         xp = self.dictionary.device.xp
         if codes is None:
-            slope = self.linear.copy()
+            correlation = self.linear.copy()
         else:
-            slope = self.dictionary.gram_times(codes)
-            xp.subtract(self.linear, slope, out=slope)
-        if len(barred := xp.flatnonzero(self.forbidden >= 0)):
-            slope[barred, self.forbidden[barred]] = 0
-        return slope
+            correlation = self.dictionary.gram_times(codes)
+            xp.subtract(self.linear, correlation, out=correlation)
+        if len(with_forbidden := xp.flatnonzero(self.forbidden >= 0)):
+            correlation[with_forbidden, self.forbidden[with_forbidden]] = 0
+        return correlation
 
 
 @dataclass(frozen=True)
@@ -72,11 +94,11 @@ class Solution:
     gap: np.ndarray  # (samples,): duality gap over the objective's value
     n_iter: np.ndarray  # (samples,)
 
-    def continued(self, samples: np.ndarray, further: "Solution") -> "Solution":
-        """With these samples taken `further` by another solver."""
+    def continued(self, sample_numbers: np.ndarray, further: "Solution") -> "Solution":
+        """With the samples of these numbers taken `further` by another solver."""
         order, n_iter = np.arange(len(self.gap)), self.n_iter.copy()
-        order[samples] = len(order) + np.arange(len(samples))
-        n_iter[samples] += further.n_iter
+        order[sample_numbers] = len(order) + np.arange(len(sample_numbers))
+        n_iter[sample_numbers] += further.n_iter
         codes = scipy.sparse.vstack([self.codes, further.codes], format="csr")
         return Solution(codes[order], np.r_[self.gap, further.gap][order], n_iter)
 
@@ -94,30 +116,42 @@ def pose(
         max(1 / objective.sigma / objective.sigma, 1e-30), float(np.finfo(norms.dtype).max)
     )
     add_prior(
-        linear, device.put(norms), dictionary.squared_norms, forbidden, dictionary.gamma or 0.0,
-        sharpness, objective.alpha * objective.beta, objective.normalize_prior, nearest,
-        prior_length,
-    )  # fmt: skip
+        products=linear,
+        sample_norms=device.put(norms),
+        row_norms=dictionary.squared_norms,
+        forbidden=forbidden,
+        gamma=dictionary.gamma or 0.0,
+        sharpness=sharpness,
+        prior_weight=objective.alpha * objective.beta,
+        normalize=objective.normalize_prior,
+        nearest=nearest,
+        prior_lengths=prior_length,
+    )
     target_length = objective.beta * device.fetch(prior_length)
     constant = dictionary.self_similarity(norms) + objective.alpha * target_length**2
-    noise = _noise(dictionary, objective, np.sqrt(norms, dtype=np.float64), target_length)
+    rounding = _rounding_errors(
+        dictionary, objective, np.sqrt(norms, dtype=np.float64), target_length
+    )
     linear = linear.astype(dictionary.dtype, copy=False)
-    constant, noise, nearest = device.put(constant), device.put(noise), device.fetch(nearest)
-    return Problem(dictionary, objective, linear, constant, noise, forbidden, nearest)
+    constant, rounding, nearest = device.put(constant), device.put(rounding), device.fetch(nearest)
+    return Problem(dictionary, objective, linear, constant, rounding, forbidden, nearest)
 
 
-def _noise(
+def _rounding_errors(
     dictionary: Dictionary, objective: Objective, lengths: np.ndarray, target_length: np.ndarray
 ) -> np.ndarray:
-    """The size of the rounding errors in `linear - Kv`."""
+    """The size of the errors in `linear - Kv`, given each sample's `|x|` and `|beta d|`."""
     epsilon, longest = 2 * float(np.finfo(dictionary.dtype).eps), dictionary.longest_row
     product_epsilon = 2 * float(np.finfo(dictionary.product_rows.dtype).eps)
+    # In `|x - b|^2 / 2`, which both the kernel and the prior take the exponential of.
     exponent_error = product_epsilon * longest * (lengths + longest)
-    noise = np.empty((len(lengths), 3))
+    rounding = np.empty((len(lengths), 3))
     if dictionary.gamma is None:
-        noise[:, 0], noise[:, 1] = epsilon * longest * lengths, epsilon * longest**2
+        rounding[:, SIMILARITY_ERROR] = epsilon * longest * lengths
+        rounding[:, PRODUCT_ERROR] = epsilon * longest**2
     else:
-        noise[:, 0] = noise[:, 1] = epsilon + dictionary.gamma * exponent_error
+        kernel_error = epsilon + dictionary.gamma * exponent_error
+        rounding[:, SIMILARITY_ERROR] = rounding[:, PRODUCT_ERROR] = kernel_error
     prior_error = np.minimum(epsilon + exponent_error / objective.sigma / objective.sigma, 1)
-    noise[:, 2] = objective.alpha * target_length * prior_error
-    return noise
+    rounding[:, PRIOR_ERROR] = objective.alpha * target_length * prior_error
+    return rounding

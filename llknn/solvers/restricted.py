@@ -4,7 +4,8 @@ import numpy as np
 
 from llknn.devices.compiled import inlined
 from llknn.devices.lanes import real
-from llknn.solvers.certificate import relative_gap
+from llknn.solvers.gap import relative_gap
+from llknn.solvers.groups import Candidates, Outcome, Penalties, SampleProblem, Stopping
 from llknn.solvers.members import admit_by_gram, admit_by_rows
 from llknn.solvers.rounds import (
     count_stalled,
@@ -14,129 +15,155 @@ from llknn.solvers.rounds import (
     round_target,
     sweeps_allowed,
 )
-from llknn.solvers.sweeps import BY_GRAM, descend, padded
+from llknn.solvers.sweeps import BY_GRAM, Members, RoundLimits, descend, padded
 
 # A round adds this many rows to the working set, or this share of the support if that is more.
 _NEW_ROWS = 40
 _NEW_SHARE = 0.6
 
 
-def _combine(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
-    """`total = weights @ matrix[rows]`, for a multiple of four rows: four in each pass."""
-    for j in range(len(total)):
-        total[j] = 0
-    for k in range(0, len(rows), 4):
-        a, b, c, d = matrix[rows[k]], matrix[rows[k + 1]], matrix[rows[k + 2]], matrix[rows[k + 3]]
-        p, q, r, s = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
-        for j in range(len(total)):
-            total[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+def _combine(
+    matrix: np.ndarray, row_numbers: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    """`out = weights @ matrix[row_numbers]`, for a multiple of four rows: four in each pass."""
+    for j in range(len(out)):
+        out[j] = 0
+    for k in range(0, len(row_numbers), 4):
+        row0, row1 = matrix[row_numbers[k]], matrix[row_numbers[k + 1]]
+        row2, row3 = matrix[row_numbers[k + 2]], matrix[row_numbers[k + 3]]
+        weight0, weight1, weight2, weight3 = (
+            weights[k],
+            weights[k + 1],
+            weights[k + 2],
+            weights[k + 3],
+        )
+        for j in range(len(out)):
+            out[j] += weight0 * row0[j] + weight1 * row1[j] + weight2 * row2[j] + weight3 * row3[j]
 
 
 def _subtract_products(
-    linear: np.ndarray, matrix: np.ndarray, rows: np.ndarray, vector: np.ndarray, out: np.ndarray
+    linear: np.ndarray,
+    matrix: np.ndarray,
+    row_numbers: np.ndarray,
+    vector: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """`out = linear - matrix[rows] @ vector`. Four rows at once hide the wait for memory."""
-    last = len(rows) - 1
-    for e in range(0, len(rows), 4):
-        f, g, h = min(e + 1, last), min(e + 2, last), min(e + 3, last)
-        a, b, c, d = matrix[rows[e]], matrix[rows[f]], matrix[rows[g]], matrix[rows[h]]
-        p = q = r = s = real(0)
+    """`out = linear - matrix[row_numbers] @ vector`. Four rows at once hide the wait for memory."""
+    last = len(row_numbers) - 1
+    for k0 in range(0, len(row_numbers), 4):
+        k1, k2, k3 = min(k0 + 1, last), min(k0 + 2, last), min(k0 + 3, last)
+        row0, row1 = matrix[row_numbers[k0]], matrix[row_numbers[k1]]
+        row2, row3 = matrix[row_numbers[k2]], matrix[row_numbers[k3]]
+        dot0 = dot1 = dot2 = dot3 = real(0)
         for j in range(len(vector)):
-            p += a[j] * vector[j]
-            q += b[j] * vector[j]
-            r += c[j] * vector[j]
-            s += d[j] * vector[j]
-        out[e], out[f], out[g], out[h] = linear[e] - p, linear[f] - q, linear[g] - r, linear[h] - s
+            dot0 += row0[j] * vector[j]
+            dot1 += row1[j] * vector[j]
+            dot2 += row2[j] * vector[j]
+            dot3 += row3[j] * vector[j]
+        out[k0], out[k1], out[k2], out[k3] = (
+            linear[k0] - dot0,
+            linear[k1] - dot1,
+            linear[k2] - dot2,
+            linear[k3] - dot3,
+        )
 
 
 @inlined
 def solve_restricted(
-    matrix: np.ndarray,
-    rows: np.ndarray,
-    diagonal: np.ndarray,
-    linear: np.ndarray,
-    slope: np.ndarray,
+    candidates: Candidates,
+    problem: SampleProblem,
+    penalties: Penalties,
+    stopping: Stopping,
     code: np.ndarray,
-    forbidden: int,
-    constant: float,
-    noise: np.ndarray,
-    half: float,
-    alpha: float,
-    tol: float,
-    enough: float,
-    max_sweeps: int,
+    correlation: np.ndarray,
     scratch: np.ndarray,
-) -> tuple[float, int, float]:
-    """Solve one sample's problem on `rows` of `matrix`, updating `code` and `slope` in place.
+) -> Outcome:
+    """Minimise one sample's P over its K candidates, updating `code` and `correlation` in place.
 
-    `matrix` is the training rows or, `BY_GRAM`, a Gram matrix of which `rows` is all. It stops
-    at `tol`, or at the share `enough` of the first gap. Returns the relative gap on these rows,
-    the sweeps made, and how far `Bv` moved.
+    Both are (K,), and `correlation` must be `linear - Kv` on entry: from a zero code, a copy of
+    `linear`. `scratch` may have any length; what does not fit in it is allocated. To solve on a
+    Gram matrix, make the calling kernel with `Kernel(function, BY_GRAM=True)`.
     """
+    matrix, row_numbers, diagonal = candidates
+    linear, constant, rounding, forbidden = problem
+    threshold, alpha = penalties
+    tol, max_sweeps, gap_share = stopping
     size, width = len(code), matrix.shape[1]
-    first_code, first_slope = np.empty(size, real), np.empty(size, real)
+    first_code, first_correlation = np.empty(size, real), np.empty(size, real)
     for i in range(size):
-        first_code[i], first_slope[i] = code[i], slope[i]
-    excess, total, weights = np.empty(size, real), np.empty(width, real), np.empty(size + 4, real)
+        first_code[i], first_correlation[i] = code[i], correlation[i]
+    excess, combined = np.empty(size, real), np.empty(width, real)
+    weights = np.empty(size + 4, real)
     members, used = np.empty(size + 1, np.uint32), np.empty(size + 4, np.int64)
     is_wanted = np.empty(size, np.uint8)
     block = np.empty((0, 0), real)
-    n = sweeps = stalled = len(block)  # Given a literal 0, numba compiles each helper twice.
-    best = np.inf
+    # Given a literal 0, numba compiles each helper twice.
+    n_members = sweeps = stalled = len(block)
+    best_gap = np.inf
     while True:
         if forbidden >= 0:
-            slope[forbidden] = 0
-        gap, allowance = relative_gap(linear, slope, code, constant, noise, half, alpha)
+            correlation[forbidden] = 0
+        gap, allowance = relative_gap(
+            linear, correlation, code, constant, rounding, threshold, alpha
+        )
         if not sweeps:
-            tol = max(tol, enough * min(gap, 1.0))
-        stalled, best = count_stalled(stalled, gap, best), min(best, gap)
+            tol = max(tol, gap_share * min(gap, 1.0))
+        stalled, best_gap = count_stalled(stalled, gap, best_gap), min(best_gap, gap)
         if is_over(gap, allowance, tol, stalled) or sweeps >= max_sweeps:
             break
 
-        level, _, held, added = find_violators(
-            slope, code, half, alpha, _NEW_ROWS, _NEW_SHARE, excess
+        # The working set is the support and the worst violators.
+        level, _, support_violation, new_violation = find_violators(
+            correlation, code, threshold, alpha, _NEW_ROWS, _NEW_SHARE, excess
         )
         for i in range(size):
             is_wanted[i] = (code[i] != 0) | (excess[i] > level)
         if BY_GRAM:
-            block, n = admit_by_gram(matrix, block, members, n, is_wanted, scratch)
+            block, n_members = admit_by_gram(matrix, block, members, n_members, is_wanted, scratch)
         else:
-            n = 0
+            n_members = 0
             for i in range(size):
-                members[n] = i
-                n += is_wanted[i]
-            block = admit_by_rows(matrix, rows, members[:n], scratch)
+                members[n_members] = i
+                n_members += is_wanted[i]
+            block = admit_by_rows(matrix, row_numbers, members[:n_members], scratch)
 
-        curvature, set_slope, set_code = np.empty(n, real), np.empty(n, real), np.empty(n, real)
+        curvature = np.empty(n_members, real)
+        set_correlation, set_code = np.empty(n_members, real), np.empty(n_members, real)
         mean_curvature = 0.0
-        for k in range(n):
+        for k in range(n_members):
             i = int(np.int64(members[k]))
-            curvature[k], set_slope[k], set_code[k] = diagonal[rows[i]] + alpha, slope[i], code[i]
-            mean_curvature += curvature[k] / n
+            own_curvature = diagonal[row_numbers[i]] + alpha
+            curvature[k], set_correlation[k], set_code[k] = own_curvature, correlation[i], code[i]
+            mean_curvature += curvature[k] / n_members
+        limits = RoundLimits(
+            max_momentum=momentum_cap(alpha, mean_curvature, stalled),
+            target=round_target(gap, tol, alpha, support_violation, new_violation),
+            max_sweeps=sweeps_allowed(sweeps, max_sweeps),
+        )
+        block_width = padded(n_members if BY_GRAM else width)
         sweeps += descend(
-            block, padded(n if BY_GRAM else width), curvature, set_slope, set_code, half, alpha,
-            momentum_cap(alpha, mean_curvature, stalled),
-            round_target(gap, tol, alpha, held, added), sweeps_allowed(sweeps, max_sweeps),
-        )  # fmt: skip
+            Members(block, block_width, curvature, set_correlation, set_code), penalties, limits
+        )
 
-        # The slope is recomputed from the code, so that rounding cannot build up.
-        support = 0
-        for k in range(n):
-            code[members[k]] = weights[support] = set_code[k]
-            used[support] = members[k] if BY_GRAM else k
-            support += set_code[k] != 0
-        while support % 4:
-            used[support], weights[support] = used[0], 0
-            support += 1
+        # The correlation is recomputed from the code, so that rounding cannot build up.
+        n_used = 0
+        for k in range(n_members):
+            code[members[k]] = weights[n_used] = set_code[k]
+            used[n_used] = members[k] if BY_GRAM else k
+            n_used += set_code[k] != 0
+        while n_used % 4:  # `_combine` takes four rows at a time.
+            used[n_used], weights[n_used] = used[0], 0
+            n_used += 1
         if BY_GRAM:
-            _combine(matrix, used[:support], weights, total)
+            _combine(matrix, used[:n_used], weights, combined)
             for i in range(size):
-                slope[i] = linear[i] - total[i]
+                correlation[i] = linear[i] - combined[i]
         else:
-            _combine(block, used[:support], weights, total)
-            _subtract_products(linear, matrix, rows, total, slope)
+            _combine(block, used[:n_used], weights, combined)
+            _subtract_products(linear, matrix, row_numbers, combined, correlation)
 
-    moved = 0.0
+    squared_distance = 0.0
     for i in range(size):
-        moved += np.float64(code[i] - first_code[i]) * (first_slope[i] - slope[i])
-    return gap, sweeps, np.sqrt(abs(moved))
+        change = np.float64(code[i] - first_code[i])
+        squared_distance += change * (first_correlation[i] - correlation[i])
+    return Outcome(gap, sweeps, np.sqrt(abs(squared_distance)))

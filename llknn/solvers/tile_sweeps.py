@@ -7,6 +7,14 @@ the other coordinates at once, so it waits for memory once a tile, not once a co
 
 import numpy as np
 
+from llknn.devices.arguments import (
+    Float64Vector,
+    IntMatrix,
+    IntVector,
+    RealMatrix,
+    RealStack,
+    Written,
+)
 from llknn.devices.compiled import vectorized
 from llknn.devices.lanes import (
     WARP,
@@ -44,44 +52,47 @@ def _shuffled(place: int, size: int, seed: int) -> int:
     return place
 
 
-@vectorized(
-    "real[,] int64[,] int64[] real[,] real[,]! float64 float64 int64 float64[] int64[] int64[] "
-    "real[,,]! int64[]!",
-)
+@vectorized()
 def sweep(
-    blocks: np.ndarray,
-    members: np.ndarray,
-    counts: np.ndarray,
-    slopes: np.ndarray,
-    codes: np.ndarray,
-    half: float,
+    blocks: RealMatrix,
+    members: IntMatrix,
+    counts: IntVector,
+    correlations: RealMatrix,
+    codes: Written[RealMatrix],
+    threshold: float,
     alpha: float,
     max_sweeps: int,
-    targets: np.ndarray,
-    stalled: np.ndarray,
-    spent: np.ndarray,
-    work: np.ndarray,
-    made: np.ndarray,
+    targets: Float64Vector,
+    stalled: IntVector,
+    spent: IntVector,
+    scratch: Written[RealStack],
+    sweeps_made: Written[IntVector],
 ) -> None:
-    """Improve `codes` on each sample's first `counts` members, by their flat Gram matrices."""
-    corner = team_array(real, TILE * TILE)
-    pulled = team_array(real, TILE)
-    old = team_array(real, TILE)
+    """Improve `codes` on each sample's first `counts` members, by their flat Gram matrices.
+
+    A sample stops once its squared violation is below its entry of `targets`. `stalled` and
+    `spent` count its earlier stalled rounds and sweeps.
+    """
+    corner = team_array(real, TILE * TILE)  # The tile's own part of the Gram matrix.
+    unshrunk = team_array(real, TILE)  # What the soft threshold is applied to.
+    old_code = team_array(real, TILE)
     step = team_array(real, TILE)
-    picked = team_array(np.int32, TILE)
+    picked = team_array(np.int32, TILE)  # The member in each slot of the tile.
     changes = team_array(real, TILE)
-    movers = team_array(np.int32, TILE + 1)  # Their places in the tile, and last their count.
-    starts = team_array(np.int32, TILE)  # Of the movers' rows in the Gram matrix.
-    ridge, edge, width = real(alpha), real(half), np.int32(len(members[0]))
+    movers = team_array(np.int32, TILE + 1)  # The slots that changed, and last their count.
+    gram_starts = team_array(np.int32, TILE)  # Of the movers' rows in the Gram matrix.
+    # `limit` is the threshold in the kernel's precision.
+    ridge, limit, width = real(alpha), real(threshold), np.int32(len(members[0]))
     for s in range(team(), team_stop(blocks)):
-        gram, rows, size = blocks[s], members[s], counts[s]
-        code, last_code, slope, last_slope = work[s, 0], work[s, 1], work[s, 2], work[s, 3]
+        gram, row_numbers, size = blocks[s], members[s], counts[s]
+        code, last_code = scratch[s, 0], scratch[s, 1]
+        correlation, last_correlation = scratch[s, 2], scratch[s, 3]
         curvature = 0.0
         for k in range(lane(), size, lanes()):
-            code[k], slope[k] = codes[s, rows[k]], slopes[s, rows[k]]
-            last_code[k], last_slope[k] = code[k], slope[k]
+            code[k], correlation[k] = codes[s, row_numbers[k]], correlations[s, row_numbers[k]]
+            last_code[k], last_correlation[k] = code[k], correlation[k]
             curvature += gram[k * width + k] + alpha
-        cap = momentum_cap(alpha, total(curvature) / size, stalled[s])
+        max_momentum = momentum_cap(alpha, total(curvature) / size, stalled[s])
         sweeps, age = 0, 0
         while True:
             sweeps += 1
@@ -89,56 +100,67 @@ def sweep(
             for first in range(0, size, TILE):
                 length = min(TILE, size - first)
                 wait()
-                for a in range(lane(), TILE, lanes()):
-                    k = _shuffled(first + min(a, length - 1), size, seed)
-                    own = gram[k * width + k]
-                    picked[a], old[a], pulled[a] = k, code[k], slope[k] + own * code[k]
-                    step[a] = real(1) / (own + ridge) if own + ridge > 0 else real(0)
-                    starts[a], changes[a] = 0, real(0)
+                for slot in range(lane(), TILE, lanes()):
+                    k = _shuffled(first + min(slot, length - 1), size, seed)
+                    diagonal = gram[k * width + k]
+                    picked[slot], old_code[slot], unshrunk[slot] = (
+                        k,
+                        code[k],
+                        correlation[k] + diagonal * code[k],
+                    )
+                    step[slot] = real(1) / (diagonal + ridge) if diagonal + ridge > 0 else real(0)
+                    gram_starts[slot], changes[slot] = 0, real(0)
                 wait()
                 # Four reads at once. Only the upper half is used, so few reach beyond it.
                 for at in range(lane(), TILE * TILE // 4, lanes()):
-                    a, b = at >> 5, at & (TILE - 1)
+                    slot, other = at >> 5, at & (TILE - 1)
                     corner[at], corner[at + 256], corner[at + 512], corner[at + 768] = (
-                        gram[picked[a] * width + picked[b]],
-                        gram[picked[a + 8] * width + picked[max(a + 8, b)]],
-                        gram[picked[a + 16] * width + picked[max(a + 16, b)]],
-                        gram[picked[a + 24] * width + picked[max(a + 24, b)]],
+                        gram[picked[slot] * width + picked[other]],
+                        gram[picked[slot + 8] * width + picked[max(slot + 8, other)]],
+                        gram[picked[slot + 16] * width + picked[max(slot + 16, other)]],
+                        gram[picked[slot + 24] * width + picked[max(slot + 24, other)]],
                     )
                 wait()
+                # One warp takes the coordinates in turn.
                 if lane() < WARP:
                     n_movers = 0
-                    for a in range(length):
-                        pull = pulled[a]
-                        change = (pull - min(max(pull, -edge), edge)) * step[a] - old[a]
+                    for slot in range(length):
+                        value = unshrunk[slot]
+                        change = (value - min(max(value, -limit), limit)) * step[slot] - old_code[
+                            slot
+                        ]
                         if change != 0:
-                            for b in range(a + 1 + lane(), length, lanes()):
-                                pulled[b] -= change * corner[a * TILE + b]
+                            for other in range(slot + 1 + lane(), length, lanes()):
+                                unshrunk[other] -= change * corner[slot * TILE + other]
                             if lane() == 0:
-                                movers[n_movers], starts[n_movers] = a, picked[a] * width
+                                movers[n_movers], gram_starts[n_movers] = slot, picked[slot] * width
                                 changes[n_movers] = change
                             n_movers += 1
                             wait_for_warp()
                     if lane() == 0:
                         movers[TILE] = n_movers
                 wait()
-                for a in range(lane(), movers[TILE], lanes()):
-                    k, moved = picked[movers[a]], changes[a] / step[movers[a]]
-                    code[k] = old[movers[a]] + changes[a]
-                    violation += moved * moved
-                    progress += changes[a] * (code[k] - last_code[k])
+                # The whole team applies the changes.
+                for slot in range(lane(), movers[TILE], lanes()):
+                    k, own_violation = picked[movers[slot]], changes[slot] / step[movers[slot]]
+                    code[k] = old_code[movers[slot]] + changes[slot]
+                    violation += own_violation * own_violation
+                    progress += changes[slot] * (code[k] - last_code[k])
                 for k in range(lane(), size, lanes()):
-                    left = slope[k]
-                    for a in range(0, movers[TILE], _READS):
-                        for b in range(_READS):
-                            left -= changes[a + b] * gram[starts[a + b] + k]
-                    slope[k] = left
+                    updated = correlation[k]
+                    for slot in range(0, movers[TILE], _READS):
+                        for other in range(_READS):
+                            updated -= changes[slot + other] * gram[gram_starts[slot + other] + k]
+                    correlation[k] = updated
             if not total(violation) > targets[s] or sweeps >= sweeps_allowed(spent[s], max_sweeps):
                 break
-            age, momentum = next_momentum(age, total(progress), cap)
+            age, momentum = next_momentum(age, total(progress), max_momentum)
             for k in range(lane(), size, lanes()):
                 code[k], last_code[k] = code[k] + momentum * (code[k] - last_code[k]), code[k]
-                slope[k], last_slope[k] = slope[k] + momentum * (slope[k] - last_slope[k]), slope[k]
+                correlation[k], last_correlation[k] = (
+                    correlation[k] + momentum * (correlation[k] - last_correlation[k]),
+                    correlation[k],
+                )
         for k in range(lane(), size, lanes()):
-            codes[s, rows[k]] = code[k]
-        made[s] = sweeps
+            codes[s, row_numbers[k]] = code[k]
+        sweeps_made[s] = sweeps

@@ -11,11 +11,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 import llknn
 from llknn import InputError, LLKNNCoder
+from llknn.devices.arguments import RealMatrix, RealVector, Written
+from llknn.devices.compiled import Kernel
 from llknn.encoding import make_engine
 from llknn.settings import CodingSettings
 from llknn.solvers import dictionary, lockstep
+from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.engine import Engine
+from llknn.solvers.groups import Candidates, Penalties, SampleProblem, Stopping
 from llknn.solvers.plan import Plan
+from llknn.solvers.restricted import solve_restricted
 from support.devices import CUDA
 from support.oracles import clustered, prior, relative_gaps, stacked_lasso, unit, value_and_gap
 
@@ -25,6 +30,11 @@ every_solver = pytest.mark.parametrize("solver", ["fista", "working-set", "admm"
 def problem(n_rows=150, width=40, n_samples=5):
     rows = unit(clustered(n_rows + n_samples, width)[0]).astype(np.float32)
     return rows[:n_rows], rows[n_rows:]
+
+
+def has_built(instance, cached):
+    """Takes the cached property itself, so that a change of its name or kind is an error."""
+    return cached.attrname in vars(instance)
 
 
 @pytest.fixture(scope="module", params=["cpu", "lockstep", CUDA])
@@ -78,7 +88,43 @@ def test_each_solver_finishes_without_the_float64_fallback(engine_for, solver, s
     engine = engine_for(training, lam=0.05, solver=solver)
     assert engine.solve(samples).gap.max() <= 1e-6
     assert engine.dictionary.dtype == np.float32
-    assert "in_float64" not in vars(engine.dictionary)
+    assert not has_built(engine.dictionary, Dictionary.in_float64)
+
+
+def test_the_float64_copy_and_the_gram_are_built_when_needed(engine_for):
+    training, samples = problem()
+    engine = engine_for(training, lam=0.05, gamma=1.0, tol=1e-12)
+    assert not has_built(engine.dictionary, Dictionary.in_float64)
+    engine.solve(samples)
+    assert has_built(engine.dictionary, Dictionary.in_float64)
+    assert has_built(engine.dictionary, Dictionary.gram)
+
+
+def solve_on_small_gram(
+    gram: RealMatrix,
+    linear: RealVector,
+    constant: float,
+    penalties: Penalties,
+    code: Written[RealVector],
+):
+    candidates = Candidates(gram, np.arange(len(gram)), np.diag(gram))
+    sample = SampleProblem(linear, constant, rounding=np.zeros(3), forbidden=-1)
+    stopping = Stopping(tol=1e-10, max_sweeps=1000, gap_share=0.0)
+    scratch = np.empty(0, gram.dtype)
+    return solve_restricted(
+        candidates, sample, penalties, stopping, code, linear.copy(), scratch
+    ).gap
+
+
+def test_another_kernel_can_solve_one_sample_on_a_small_gram():
+    training, (sample,) = (rows.astype(float) for rows in problem(20, 40, 1))
+    alpha, beta, code = 0.1, 1.5, np.zeros(20)
+    linear = training @ sample + alpha * beta * prior(training, sample)
+    constant = sample @ sample + alpha * beta**2
+    solve = Kernel(solve_on_small_gram, BY_GRAM=True)
+    assert solve(training @ training.T, linear, constant, Penalties(0.025, alpha), code) <= 1e-10
+    assert code.any()
+    np.testing.assert_allclose(code, stacked_lasso(training, sample, lam=0.05), atol=1e-4)
 
 
 def test_a_sharp_kernel_needs_no_float64_fallback(engine_for):
@@ -88,7 +134,7 @@ def test_a_sharp_kernel_needs_no_float64_fallback(engine_for):
         relative_gaps(training, samples, engine.solve(samples).codes, lam=0.005, gamma=40).max()
         <= 1e-6
     )
-    assert "in_float64" not in vars(engine.dictionary)
+    assert not has_built(engine.dictionary, Dictionary.in_float64)
 
 
 @every_solver
@@ -104,8 +150,10 @@ def test_alpha_zero_is_the_lasso_with_its_own_gap(encode, solver):
 def test_lam_zero_is_ridge_regression(encode, solver):
     training, samples = problem()
     rows = training.astype(float)
-    pull = 0.15 * prior(rows, samples[0])
-    expected = np.linalg.solve(rows @ rows.T + 0.1 * np.eye(len(rows)), rows @ samples[0] + pull)
+    prior_term = 0.15 * prior(rows, samples[0])
+    expected = np.linalg.solve(
+        rows @ rows.T + 0.1 * np.eye(len(rows)), rows @ samples[0] + prior_term
+    )
     code = encode(training, samples[:1], lam=0, solver=solver).codes.toarray()[0]
     np.testing.assert_allclose(code, expected, atol=1e-3)
 
@@ -190,7 +238,7 @@ def test_without_a_stored_gram_the_gap_covers_rows_outside_the_shortlist(
     training, samples = problem(1300 if solver == "working-set" else 300, 30, 2)
     engine = engine_for(training, lam=0.02, solver=solver, **kernel)
     result = engine.solve(samples)
-    assert "gram" not in vars(engine.dictionary)
+    assert not has_built(engine.dictionary, Dictionary.gram)
     assert relative_gaps(training, samples, result.codes, lam=0.02, **kernel).max() <= 1e-6
 
 
