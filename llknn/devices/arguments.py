@@ -30,10 +30,10 @@ class ValueType:
     def exactly(self, value: Any) -> Any:
         """`value` with just this type, for a callee that converts nothing."""
         if not self.ndim:
-            return np.dtype(self.element).type(value)
+            return np.sctypeDict[self.element](value)
         if isinstance(value, np.ndarray) and not self.is_written:
             value = value.view()
-            value.flags.writeable = False
+            value.setflags(write=False)
         return value
 
 
