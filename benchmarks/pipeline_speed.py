@@ -10,9 +10,10 @@ from threadpoolctl import threadpool_limits
 
 import llknn_pipeline as pipeline
 from llknn import LLKNNClassifier, LLKNNCoder
+from llknn.defaults import Profile, resolve
 from llknn.preprocessing.preprocessor import fit_preprocessor
 from llknn.rules import rank_codes, winners
-from llknn.settings import Settings
+from llknn.settings import ask_settings
 from llknn.training_set import TrainingSet
 from llknn_pipeline.phrases import as_options
 from measure import best_of, command, print_table, run_parts, timed
@@ -123,7 +124,8 @@ def preprocessing(data, scratch):
     for name, size in [("large", 200), ("objects", 1000), ("objects", 50), ("faces", 350)]:
         work = workload(name, data)
         training = TrainingSet.of_array(work.training, work.labels, work.labels.max() + 1)
-        settings = Settings.of(work.settings | {"power": 1, "project": None, "n_components": size})
+        asked = ask_settings(work.settings | {"power": 1, "project": None, "n_components": size})
+        settings = resolve(asked, Profile(training))
         ours = best_of(2, fit_preprocessor, training, settings)
         solvers = ["covariance_eigh", "randomized"] + ["full"] * (len(training) < 1000)
         theirs = min(

@@ -11,9 +11,10 @@ from sklearn.model_selection import GridSearchCV
 
 from llknn import LLKNNClassifier, LLKNNClassifierCV
 from llknn.defaults import Profile
-from llknn.settings import RULES
+from llknn.definitions import values_of
+from llknn.settings import RULES, AskedSettings
 from llknn.training_set import TrainingSet
-from llknn.tuning.candidates import TOP_KS, structures
+from llknn.tuning.points import TOP_KS, structures
 from measure import hardware, timed
 from workloads import workload
 
@@ -22,9 +23,9 @@ _SAMPLED = 2
 work = workload("objects", Path(sys.argv[1]))
 seconds, tuned = timed(LLKNNClassifierCV(n_jobs=-1).fit, work.training, work.labels)
 rows = TrainingSet.of_array(work.training, work.labels, work.labels.max() + 1)
-first_race = structures(Profile(rows), {})
+first_race = structures(Profile(rows), AskedSettings(), frozenset())
 drawn = np.random.default_rng(0).permutation(len(first_race))[:_SAMPLED]
-values = [first_race[at].changed(calibration_rows=0).as_dict() for at in drawn]
+values = [values_of(first_race[at]) | {"calibration_rows": 0} for at in drawn]
 grid = [{name: [value] for name, value in each.items()} for each in values]
 search = GridSearchCV(LLKNNClassifier(), grid, n_jobs=-1, refit=False)
 each = timed(search.fit, work.training, work.labels)[0] / _SAMPLED

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from llknn import PerClassSplit
-from llknn.defaults import resolve
+from llknn.defaults import Profile, resolve
 from llknn.preprocessing.preprocessor import fit_preprocessor
-from llknn.settings import Settings
+from llknn.settings import ask_settings
 from llknn.training_set import TrainingSet
 from real_data import FASHION, read
 
@@ -30,7 +30,7 @@ class Workload:
 
     def preprocessed(self, **changes):
         rows = TrainingSet.of_array(self.training, self.labels, self.labels.max() + 1)
-        settings = resolve([Settings.of(self.settings | changes)], rows)[0]
+        settings = resolve(ask_settings(self.settings | changes), Profile(rows))
         steps, training = fit_preprocessor(rows, settings)
         return training, steps.transform(self.test)
 

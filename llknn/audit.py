@@ -7,18 +7,20 @@ from functools import partial
 
 import numpy as np
 
+from llknn.devices import CUDA_BATCH_ROWS
 from llknn.errors import InputError
-from llknn.held_out import count_families, family_folds, is_alone, is_judgeable
+from llknn.held_out import Families, HeldOut, hold_out
 from llknn.model import Model
 from llknn.parallel import Map, batches
 from llknn.rules import Scores, leading_classes
 
-_EVIDENCE = 3
-_VOTERS = 128
+_EVIDENCE = 3  # Rows that are named for each suggestion.
+VOTERS = 128
+# A voter loses weight once another class has this many times the vote for its own label.
 _FIRM_RATIO = 3
 # This share of the vote stands for doubt, so that a row with few trusted voters is not sure.
 _DOUBT = 0.05
-_TASK_ROWS = {"cpu": 512, "cuda": 4096}
+_TASK_ROWS = {"cpu": 512, "cuda": CUDA_BATCH_ROWS}
 # Families are held out in batches of at most this share of the rows, and about this many.
 _FAMILY_TASKS, _FAMILY_TASK_ROWS = 10, 4096
 
@@ -36,12 +38,6 @@ class Audit:
     conflicts: list[list]  # Ids of each set of identical rows whose labels differ.
 
 
-@dataclass(frozen=True)
-class _Task:
-    rows: np.ndarray
-    are_families: bool  # They are held out all together; otherwise, one at a time.
-
-
 def audit(
     model: Model,
     classes: np.ndarray,
@@ -51,10 +47,15 @@ def audit(
     device: str,
 ) -> Audit:
     """Audit `model`. `load` gives that model wherever `spread` runs a task."""
-    model.for_audit()  # It may refuse, which it should before any task.
-    tasks = _plan_tasks(model, device)
+    if model.points[0].settings.reduce == "mfa" and model.audit_space is None:
+        raise InputError(
+            "this model's MFA was fitted to its labels and would hide wrong ones; make it "
+            "again with `fit`, which keeps the rows from before MFA too"
+        )
+    families = model.families()
+    tasks = _plan_tasks(model, families, device)
     parts = list(spread(partial(_find_voters, load, device), tasks))
-    in_order = np.argsort(np.concatenate([task.rows for task in tasks]))
+    in_order = np.argsort(np.concatenate([task.judged for task in tasks]))
     voters, shares, gap = (np.concatenate(part)[in_order] for part in zip(*parts, strict=True))
     # Wrong labels also cast wrong votes. So count twice, muting voters that the first count
     # firmly contradicts.
@@ -63,7 +64,7 @@ def audit(
     own, suggested, rival = _vote(voters, shares * trust[voters], model.labels)
     suspicion = (rival - own) / (rival + own + _DOUBT)
     # A row whose class has no rows outside its family had no one to vote for it.
-    suspicion[~is_judgeable(model.labels, model.families())] = 0
+    suspicion[~families.is_judgeable(model.labels)] = 0
     evidence = np.where(model.labels[voters] == suggested[:, None], voters, -1)
     order = np.argsort(-suspicion, kind="stable")
     return Audit(
@@ -77,18 +78,15 @@ def audit(
     )
 
 
-def _plan_tasks(model: Model, device: str) -> list[_Task]:
-    families = model.families()
-    if count_families(families) < 2:
+def _plan_tasks(model: Model, families: Families, device: str) -> list[HeldOut]:
+    if families.count < 2:
         raise InputError("the training rows are all of one group, so no others can judge them")
-    lone, related = np.flatnonzero(is_alone(families)), np.flatnonzero(~is_alone(families))
-    tasks = [_Task(rows, are_families=False) for rows in batches(lone, _TASK_ROWS[device])]
+    lone, related = np.flatnonzero(families.is_alone), np.flatnonzero(~families.is_alone)
+    tasks = [HeldOut(part, withheld=None) for part in batches(lone, _TASK_ROWS[device])]
     if len(related):
-        task_rows = min(len(families) / _FAMILY_TASKS, _FAMILY_TASK_ROWS)
-        n_tasks = min(math.ceil(len(related) / task_rows), count_families(families[related]))
-        seed = model.heads[0].settings.seed
-        folds = family_folds(model.labels[related], families[related], n_tasks, seed)
-        tasks += [_Task(related[fold], are_families=True) for _, fold in folds]
+        rows_a_task = min(len(model.rows) / _FAMILY_TASKS, _FAMILY_TASK_ROWS)
+        n_tasks, seed = math.ceil(len(related) / rows_a_task), model.points[0].settings.seed
+        tasks += hold_out(model.labels, families, n_tasks, seed, among=related)
     return tasks
 
 
@@ -114,20 +112,17 @@ def _vote(
     return own, rival, values[rows, place]
 
 
-def _find_voters(load: Callable[[], Model], device: str, task: _Task) -> tuple[np.ndarray, ...]:
+def _find_voters(load: Callable[[], Model], device: str, task: HeldOut) -> tuple[np.ndarray, ...]:
     """For some rows: the rows with the largest positive coefficients, their shares, and the gap."""
     model = load().for_audit().on(device)
-    head, samples = model.heads[0], model.rows[task.rows]
-    if task.are_families:
-        kept = np.delete(np.arange(len(model.rows)), task.rows)
-        solved = model.of_rows(kept).solve(head.settings, head.plan, samples)
-    else:
-        kept = np.arange(len(model.rows))
-        solved = model.solve(head.settings, head.plan, samples, forbidden=task.rows)
-    voters, weights = leading_classes(solved.encoding.codes, _VOTERS)
-    voters[solved.is_void, 0] = solved.encoding.nearest[solved.is_void]
-    weights[solved.is_void, 0] = 1
-    voters = np.where(voters >= 0, kept[voters], -1)
+    point, samples = model.points[0], model.rows.gather(task.judged)
+    solved = model.without(task).solve(
+        point.settings, point.plan, samples, forbidden=task.forbidden
+    )
+    voters, weights = leading_classes(solved.encoding.codes, VOTERS)
+    voters[solved.by_nearest_row, 0] = solved.encoding.nearest[solved.by_nearest_row]
+    weights[solved.by_nearest_row, 0] = 1
+    voters = np.where(voters >= 0, task.kept(len(model.rows))[voters], -1)
     weights = np.sqrt(weights)  # So that no single neighbour, which may be wrong too, decides.
     shares = weights / weights.sum(axis=1, keepdims=True)
     return voters.astype(np.int32), shares.astype(np.float32), solved.encoding.gap

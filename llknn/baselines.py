@@ -18,8 +18,9 @@ from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from llknn.defaults import KERNEL_ROWS, Profile, resolve
-from llknn.held_out import inner_folds
+from llknn.defaults import KERNEL_ROWS, Profile, resolve, resolve_coding
+from llknn.definitions import spell
+from llknn.held_out import hold_out
 from llknn.model import Model
 from llknn.parallel import batches
 from llknn.preprocessing.pca import gather
@@ -31,8 +32,9 @@ from llknn.preprocessing.preprocessor import (
     unit_length,
 )
 from llknn.rules import winners
-from llknn.settings import Settings, spell
+from llknn.settings import AskedCoding, AskedSettings, ask_settings
 from llknn.splits import stratified_sample
+from llknn.training_rows import TrainingRows
 from llknn.training_set import TrainingSet
 
 TUNING_ROWS = 10_000
@@ -44,9 +46,9 @@ _DEAR_FIT = 2e8
 _LARGE_SVM_COLUMNS = 256
 
 Predict = Callable[[np.ndarray], np.ndarray]
-Parameters = dict[str, Any]
+Parameters = dict[str, Any]  # Of one baseline. They never leave this module.
 # Fits each of a list of parameters on rows and labels, in order, sharing what it can.
-Family = Callable[[np.ndarray, np.ndarray, list[Parameters]], Iterator[Predict]]
+Fitter = Callable[[np.ndarray, np.ndarray, list[Parameters]], Iterator[Predict]]
 
 
 @dataclass(frozen=True)
@@ -55,36 +57,36 @@ class Baseline:
     description: str
 
 
-def fit_baseline(name: str, training: TrainingSet, settings: Settings) -> Baseline:
-    """`knn3` is the papers' plain KNN, on the rows that `settings` preprocess. Others are tuned."""
+def fit_baseline(name: str, training: TrainingSet, asked: AskedSettings) -> Baseline:
+    """`knn3` is the papers' plain KNN, on the rows that `asked` preprocesses. Others are tuned."""
     if name == "knn3":
-        steps, rows = fit_preprocessor(training, resolve([settings], training)[0])
+        steps, rows = fit_preprocessor(training, resolve(asked, Profile(training)))
         knn = KNeighborsClassifier(min(3, len(rows))).fit(rows, training.labels)
         return Baseline(lambda features: knn.predict(steps.transform(features)), "k=3")
-    family = _FAMILIES[name][0]
-    scaling, parameters = _choose(name, training, settings.seed)
+    fit = _BASELINES[name][0]
+    scaling, parameters = _choose(name, training, asked.seed)
     scale, rows = _fit_scaling(name, training, scaling)
-    predict = next(family(rows, training.labels, [parameters]))
+    predict = next(fit(rows, training.labels, [parameters]))
     words = ", ".join(f"{key}={spell(value)}" for key, value in (scaling | parameters).items())
     return Baseline(lambda features: predict(scale(features)), words)
 
 
 def _choose(name: str, training: TrainingSet, seed: int) -> tuple[Parameters, Parameters]:
     """The scaling by a few middling parameters, then the parameters under that scaling."""
-    family, grid, middling = _FAMILIES[name]
+    fit, grid, middling = _BASELINES[name]
     sample = training.subset(stratified_sample(training.labels, TUNING_ROWS, seed))
-    folds = inner_folds(sample.labels, sample.families(), 5, seed)
+    folds = hold_out(sample.labels, sample.families(), 5, seed)
     is_dear = len(sample) * sample.width * sample.n_classes > _DEAR_FIT
-    folds = folds[: 1 if is_dear else -(-_VALIDATION_ROWS // len(folds[0][1]))]
+    folds = folds[: 1 if is_dear else -(-_VALIDATION_ROWS // len(folds[0].judged))]
 
     def hits(scaling: Parameters, candidates: list[Parameters]) -> np.ndarray:
         counts = np.zeros(len(candidates))
-        for kept, held_out in folds:
-            part, probes = sample.subset(kept), sample.subset(held_out)
+        for fold in folds:
+            part, judged = sample.subset(fold.kept(len(sample))), sample.subset(fold.judged)
             if part.labels.min() < part.labels.max():
                 scale, rows = _fit_scaling(name, part, scaling)
-                scaled, fitted = scale(probes.load()), family(rows, part.labels, candidates)
-                counts += [np.sum(predict(scaled) == probes.labels) for predict in fitted]
+                scaled, fitted = scale(judged.load()), fit(rows, part.labels, candidates)
+                counts += [np.sum(predict(scaled) == judged.labels) for predict in fitted]
         return counts
 
     scalings: list[Parameters] = [{"power": 1.0, "scale": s} for s in ("none", "standard", "unit")]
@@ -105,9 +107,9 @@ def _fit_scaling(
     is_reduced = name == "src" or (name == "svm" and len(training) > KERNEL_ROWS)
     size = _LARGE_SVM_COLUMNS if is_reduced else None
     reduction = {"reduce": "pca" if is_reduced else "none", "n_components": size, "whiten": 0}
-    settings = Settings.of(
-        scaling | reduction | {"lift": name == "src" and Profile(training).is_table}
-    )
+    profile = Profile(training)
+    lift = name == "src" and profile.is_table
+    settings = resolve(ask_settings(scaling | reduction | {"lift": lift}), profile)
     steps = complete(training, settings, *decompose(training, settings, size))[0]
     if name == "src":
         return steps.transform, gather(map(steps.transform, training.blocks()), len(training))
@@ -179,10 +181,10 @@ def _through(first: Predict, second: Predict, samples: np.ndarray) -> np.ndarray
 
 def _src(rows: np.ndarray, labels: np.ndarray, grid: list[Parameters]) -> Iterator[Predict]:
     """The sparse representation classifier: the lasso's code, and the smallest class residual."""
-    model = Model(Preprocessor(0, 1, False), rows, labels, labels.max() + 1)
+    model = Model(Preprocessor(0, 1, False), TrainingRows(rows), labels, labels.max() + 1)
 
     def predict(lam: float, samples: np.ndarray) -> np.ndarray:
-        settings = Settings.of({"kernel": "linear", "alpha": 0, "lam": lam, "tol": 1e-3})
+        settings = resolve_coding(AskedCoding(kernel="linear", alpha=0.0, lam=lam, tol=1e-3))
         return winners(model.solve(settings, None, samples).scores("mean", None))
 
     return (partial(predict, each["lam"]) for each in grid)
@@ -194,7 +196,7 @@ def _grid(**values: Sequence[Any]) -> list[Parameters]:
 
 _KNN_GRID = _grid(k=(1, 3, 5, 9, 15, 25), weights=("distance", "uniform"))
 # For each name: how to fit, all the parameters, and those by which a scaling is judged.
-_FAMILIES: dict[str, tuple[Family, list[Parameters], list[Parameters]]] = {
+_BASELINES: dict[str, tuple[Fitter, list[Parameters], list[Parameters]]] = {
     "knn": (_knn, _KNN_GRID, _KNN_GRID),
     "logreg": (_logreg, _grid(C=(1, 10, 100, 1000)), _grid(C=[30])),
     "svm": (

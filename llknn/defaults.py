@@ -1,25 +1,27 @@
 """Resolving `auto` settings from the training rows. docs/settings.md gives the same rules."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
-from llknn.settings import AUTO, CodingSettings, Settings
+from llknn.definitions import values_of
+from llknn.settings import AUTO, AskedCoding, AskedSettings, Auto, CodingSettings, Settings
+from llknn.solvers.dictionary import GRAM_BYTES
 from llknn.training_set import TrainingSet
 
 # Up to this many columns, data is taken for a table: each column has a meaning of its own, and
 # a row's length matters. Wider data is images, histograms or embeddings, known by direction.
 TABLE_COLUMNS = 128
 # Up to this many rows, a kernel's Gram matrix is stored, and a kernel costs little.
-KERNEL_ROWS = 16_384
+KERNEL_ROWS = math.isqrt(GRAM_BYTES // np.dtype(np.float32).itemsize)
 _COMPONENTS = 256
-_FEW_ROWS = 50
+_FEW_ROWS_A_CLASS = 50
 _PROFILE_ROWS = 2000
 
-AnyCoding = TypeVar("AnyCoding", bound=CodingSettings)
+Value = TypeVar("Value")
 
 
 @dataclass
@@ -55,59 +57,71 @@ class Profile:
         return bool(spans.max() > (200 if is_sparse else 16) * np.median(spans))
 
 
-def resolve(variants: Sequence[Settings], training: TrainingSet) -> list[Settings]:
-    profile = Profile(training)
-    return [resolve_one(settings, profile) for settings in variants]
-
-
-def resolve_one(settings: Settings, profile: Profile) -> Settings:
-    n_rows, chosen = len(profile.training), settings.as_dict()
-    class_rows = n_rows / profile.training.n_classes
-
-    def fill(name: str, value: Any) -> None:
-        if chosen[name] == AUTO:
-            chosen[name] = value
-
-    if settings.power == AUTO:
-        # The square root evens out the skew of pixels, counts and rectified activations.
-        is_skewed = not profile.is_table and profile.is_nonnegative and not profile.mixes_units
-        chosen["power"] = 0.5 if is_skewed else 1.0
-    if settings.scale == AUTO:
-        plain = "none" if profile.is_table else "unit"
-        chosen["scale"] = "standard" if profile.mixes_units else plain
-    fill("lift", settings.scale == AUTO and profile.is_table)
+def resolve(asked: AskedSettings, profile: Profile) -> Settings:
+    """Settings with a value in place of each `auto`."""
+    n_rows = len(profile.training)
+    rows_a_class = n_rows / profile.training.n_classes
 
     # With few rows a class, the largest variances (light, pose) are not those between classes.
-    is_free = settings.reduce == settings.n_components == AUTO
-    fill("whiten", 0.5 if is_free and not profile.is_table and class_rows <= _FEW_ROWS else 0.0)
-    fill("reduce", "pca")
-    fill("n_components", None if chosen["reduce"] == "none" else _COMPONENTS)
-    size = chosen["n_components"]
-    fill("mfa_pca", size and size + size // 2)
+    is_few_shot = not profile.is_table and rows_a_class <= _FEW_ROWS_A_CLASS
+    is_reduction_free = asked.reduce == asked.n_components == AUTO
+    reduce = _or_else(asked.reduce, "pca")
+    n_components = _or_else(asked.n_components, None if reduce == "none" else _COMPONENTS)
+    lift = _or_else(asked.lift, asked.scale == AUTO and profile.is_table)
+    preprocessing = {
+        "power": _default_power(profile) if asked.power == AUTO else asked.power,
+        "scale": _default_scale(profile) if asked.scale == AUTO else asked.scale,
+        "reduce": reduce,
+        "n_components": n_components,
+        "mfa_pca": _or_else(asked.mfa_pca, n_components and n_components + n_components // 2),
+        "whiten": _or_else(asked.whiten, 0.5 if is_few_shot and is_reduction_free else 0.0),
+        "lift": lift,
+    }
 
     # A given `lam` is on the papers' scale, and so means their linear model.
-    asks_for_kernel = settings.gamma != AUTO or (settings.lam == AUTO and n_rows <= KERNEL_ROWS)
-    fill("kernel", "rbf" if asks_for_kernel else "linear")
+    suits_kernel = asked.gamma != AUTO or (asked.lam == AUTO and n_rows <= KERNEL_ROWS)
     # Densely sampled classes support a narrow kernel. The lift halves squared distances.
-    sharpness = min(np.sqrt(class_rows / 80), 3) * (2 if chosen["lift"] else 1)
-    fill("gamma", round(max(1.0, float(sharpness)), 1))
-    return resolve_coding(Settings.of(chosen))
+    sharpness = min(math.sqrt(rows_a_class / 80), 3) * (2 if lift else 1)
+    with_kernel = replace(
+        asked,
+        kernel=_or_else(asked.kernel, "rbf" if suits_kernel else "linear"),
+        gamma=_or_else(asked.gamma, round(max(1.0, float(sharpness)), 1)),
+    )
+    values: dict = values_of(asked) | preprocessing | values_of(resolve_coding(with_kernel))
+    return Settings(**values)
 
 
-def most_dimensions(settings: Settings, n_rows: int, columns: int) -> int:
-    """A bound on the width of the preprocessed rows, known before any row is read."""
-    width = settings.project or columns
-    if settings.reduce == "none":
-        return width + 1
-    size = _COMPONENTS if settings.n_components == AUTO else settings.n_components
-    return min(int(size or width), width, n_rows) + 1
-
-
-def resolve_coding(settings: AnyCoding) -> AnyCoding:
+def resolve_coding(asked: AskedCoding) -> CodingSettings:
     """Without training rows to go by, the model is the papers' unless a kernel is asked for."""
-    kernel = settings.kernel
-    if kernel == AUTO:
-        kernel = "linear" if settings.gamma == AUTO else "rbf"
-    gamma = 1.0 if settings.gamma == AUTO else settings.gamma
-    lam = (0.05 if kernel == "linear" else 0.02) if settings.lam == AUTO else settings.lam
-    return replace(settings, kernel=kernel, gamma=gamma, lam=lam)
+    kernel = _or_else(asked.kernel, "linear" if asked.gamma == AUTO else "rbf")
+    values: dict = values_of(asked, AskedCoding) | {
+        "kernel": kernel,
+        "gamma": _or_else(asked.gamma, 1.0),
+        "lam": _or_else(asked.lam, 0.05 if kernel == "linear" else 0.02),
+    }
+    return CodingSettings(**values)
+
+
+def most_dimensions(settings: AskedSettings | Settings, n_rows: int, n_columns: int) -> int:
+    """A bound on the width of the preprocessed rows, known before any row is read."""
+    width, lift_column = settings.project or n_columns, 1
+    if settings.reduce == "none":
+        return width + lift_column
+    n_components = _or_else(settings.n_components, _COMPONENTS)
+    return min(n_components or width, width, n_rows) + lift_column
+
+
+def _or_else(asked: Value | Auto, default: Value) -> Value:
+    return default if asked == AUTO else cast(Value, asked)
+
+
+def _default_power(profile: Profile) -> float:
+    """The square root evens out the skew of pixels, counts and rectified activations."""
+    is_skewed = not profile.is_table and profile.is_nonnegative and not profile.mixes_units
+    return 0.5 if is_skewed else 1.0
+
+
+def _default_scale(profile: Profile) -> str:
+    if profile.mixes_units:
+        return "standard"
+    return "none" if profile.is_table else "unit"

@@ -7,29 +7,51 @@ import numpy as np
 
 from llknn.defaults import resolve_coding
 from llknn.devices import open_device
+from llknn.docstrings import with_parameters
 from llknn.parallel import batches, thread_map
-from llknn.settings import CodingSettings
+from llknn.settings import AskedCoding, ask_coding
 from llknn.solvers.engine import Encoding, Engine, make_dictionary, objective_of
 from llknn.solvers.plan import choose_plan
 from llknn.validation import as_rows
 
 
+@with_parameters(AskedCoding)
 def encode(
     training: Any, samples: Any, *, n_jobs: int | None = None, device: str = "cpu", **settings: Any
 ) -> Encoding:
-    """Code each row of `samples` (t, n) over the rows of `training` (m, n).
+    """Code samples over training rows, both taken as given. `LLKNNCoder` is the estimator.
 
-    `settings` are those of `LLKNNCoder`. The result has `codes`, a (t, m) CSR matrix, and each
-    sample's `gap` and `n_iter`.
+    Parameters
+    ----------
+    training : array-like of shape (n_training_rows, n_features)
+        The rows that the codes combine.
+
+    samples : array-like of shape (n_samples, n_features)
+        The rows to code.
+
+    {parameters}
+
+    Returns
+    -------
+    encoding : Encoding
+        Its `codes` are a CSR matrix of shape (n_samples, n_training_rows). `gap` is each
+        sample's relative duality gap, and `n_iter` its iterations.
+
+    Examples
+    --------
+    >>> from llknn import encode
+    >>> encoding = encode([[1.0, 0.0], [0.0, 1.0]], [[1.0, 0.0]], lam=0.2)
+    >>> encoding.codes.toarray().round(2)
+    array([[0.95, 0.  ]])
     """
-    checked = CodingSettings.of(settings, "encode")
+    checked = ask_coding(settings, "encode")
     rows = as_rows(training, "training")
     samples = as_rows(samples, "samples", rows.shape[1])
     return encode_with(make_engine(rows, checked, device), samples, n_jobs)
 
 
-def make_engine(rows: np.ndarray, settings: CodingSettings, device: str = "cpu") -> Engine:
-    settings = resolve_coding(settings)
+def make_engine(rows: np.ndarray, asked: AskedCoding, device: str = "cpu") -> Engine:
+    settings = resolve_coding(asked)
     dictionary = make_dictionary(rows, settings, open_device(device))
     objective = objective_of(settings)
     return Engine(dictionary, objective, choose_plan(dictionary, objective, settings.solver))

@@ -1,14 +1,16 @@
 """Why a sample got its label: the training rows that make up each leading class's score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from llknn.model import Head, Model
+from llknn.model import Model
 from llknn.parallel import batches
-from llknn.rules import NO_EVIDENCE, leading_classes, winners
+from llknn.prediction import Prediction
+from llknn.rules import NO_EVIDENCE
+from llknn.settings import for_rule
 
 
 @dataclass(frozen=True)
@@ -37,45 +39,56 @@ class Explanation:
 
 
 def explain(
-    model: Model,
-    head: Head,
-    samples: np.ndarray,
-    classes: Sequence[Any],
-    ids: Sequence[Any],
-    top: int,
-    forbidden: np.ndarray | None = None,
+    model: Model, samples: np.ndarray, classes: Sequence[Any], ids: Sequence[Any], top: int
 ) -> list[Explanation]:
     """Explain preprocessed `samples` by their `top` classes, naming `classes` and `ids`."""
-    rule = head.settings.rule
-    settings = head.settings.for_rule(rule)
-    explanations = []
-    for batch in batches(np.arange(len(samples)), model.batch_rows):
-        barred = None if forbidden is None else forbidden[batch]
-        solved = model.solve(settings, head.plan, samples[batch], forbidden=barred)
-        ranked, terms = solved.ranked, solved.terms(rule, settings.top_k)
-        scores = solved.scores(rule, settings.top_k)
-        leaders, values = leading_classes(scores, min(top, model.n_classes))
-        chances = head.calibrations[rule].of_classes(scores, leaders) if head.calibrations else None
-        kept = np.flatnonzero(ranked.kept(settings.top_k))
-        bounds = np.searchsorted(ranked.sample[kept], np.arange(len(batch) + 1))
-        for number, winner in enumerate(winners(scores)):
-            own, evidence = kept[bounds[number] : bounds[number + 1]], []
-            for place, label in enumerate(leaders[number][leaders[number] >= 0]):
-                entries = own[ranked.label[own] == label]
-                rows, weights, parts = ranked.row[entries], ranked.value[entries], terms[entries]
-                if solved.is_void[number]:
-                    rows, weights, parts = (
-                        solved.encoding.nearest[[number]],
-                        np.zeros(1),
-                        np.full(1, NO_EVIDENCE),
-                    )
-                cosines = model.rows[rows] @ samples[batch[number]]
-                columns = zip(rows, weights.tolist(), cosines.tolist(), parts.tolist(), strict=True)
-                neighbors = [Neighbor(ids[row], *figures) for row, *figures in columns]
-                chance = None if chances is None else float(chances[number, place])
-                evidence.append(
-                    Evidence(classes[label], float(values[number, place]), chance, neighbors)
-                )
-            gap, is_void = float(solved.encoding.gap[number]), bool(solved.is_void[number])
-            explanations.append(Explanation(classes[winner], rule, gap, is_void, evidence))
-    return explanations
+    return [
+        explanation
+        for batch in batches(samples, model.batch_rows)
+        for explanation in _explain_batch(model, batch, classes, ids, top)
+    ]
+
+
+def _explain_batch(
+    model: Model, samples: np.ndarray, classes: Sequence[Any], ids: Sequence[Any], top: int
+) -> Iterator[Explanation]:
+    point = model.points[0]
+    rule = point.settings.rule
+    settings = for_rule(point.settings, rule)
+    solved = model.solve(settings, point.plan, samples)
+    prediction = Prediction.of({rule: solved}, point.settings, point.calibrations)
+    ranking = prediction.chosen.ranking(min(top, model.n_classes))
+    entries, contributions = solved.ranked, solved.terms(rule, settings.top_k)
+    kept = np.flatnonzero(entries.kept(settings.top_k))
+    bounds = np.searchsorted(entries.sample[kept], np.arange(len(samples) + 1))
+
+    def neighbors(sample: int, label: int) -> list[Neighbor]:
+        if prediction.by_nearest_row[sample]:
+            numbers = solved.encoding.nearest[[sample]]
+            coefficients, parts = [0.0], [NO_EVIDENCE]
+        else:
+            own = kept[bounds[sample] : bounds[sample + 1]]
+            own = own[entries.label[own] == label]
+            numbers = entries.row[own]
+            coefficients, parts = entries.value[own].tolist(), contributions[own].tolist()
+        cosines = (model.rows.gather(numbers) @ samples[sample]).tolist()
+        return list(map(Neighbor, [ids[each] for each in numbers], coefficients, cosines, parts))
+
+    def evidence(sample: int, place: int) -> Evidence:
+        label, chances = ranking.classes[sample, place], ranking.probabilities
+        return Evidence(
+            label=classes[label],
+            score=float(ranking.scores[sample, place]),
+            probability=None if chances is None else float(chances[sample, place]),
+            neighbors=neighbors(sample, label),
+        )
+
+    for sample, label in enumerate(prediction.chosen.labels):
+        n_places = np.count_nonzero(ranking.classes[sample] >= 0)
+        yield Explanation(
+            label=classes[label],
+            rule=rule,
+            gap=float(prediction.gap[sample]),
+            by_nearest_row=bool(prediction.by_nearest_row[sample]),
+            classes=[evidence(sample, place) for place in range(n_places)],
+        )

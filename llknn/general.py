@@ -5,17 +5,37 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from llknn.definitions import Allowed
 from llknn.errors import InputError
 from llknn.rules import RankedCodes, mean_terms, rank_codes, winners
-from llknn.settings import Allowed
 from llknn.solvers.dictionary import Dictionary
 from llknn.validation import as_rows
 
 
 def general_knn(weights: Any, labels: Any, *, top_k: int | None = None) -> np.ndarray:
-    """GKNNc: for each row of `weights` (t, m), the label whose training rows weigh most in sum.
+    """The general KNN classifier (GKNNc): the label whose training rows weigh most in sum.
 
-    `top_k` keeps that many of the largest weights in each class. Ties go to the first label.
+    Parameters
+    ----------
+    weights : array-like or sparse matrix of shape (n_samples, n_training_rows)
+        Each sample's weight on each training row, such as the codes of `encode`.
+
+    labels : array-like of shape (n_training_rows,)
+        The training rows' labels.
+
+    top_k : int or None, default=None
+        The largest weights that count in each class; None keeps all.
+
+    Returns
+    -------
+    y : ndarray of shape (n_samples,)
+        Ties go to the first label in sorted order.
+
+    Examples
+    --------
+    >>> from llknn import general_knn
+    >>> general_knn([[0.5, 0.3, 0.3]], ["cat", "dog", "dog"]).tolist()
+    ['dog']
     """
     classes, ranked = _rank(weights, labels, top_k)
     return classes[winners(ranked.scores(ranked.value, top_k))]
@@ -24,7 +44,36 @@ def general_knn(weights: Any, labels: Any, *, top_k: int | None = None) -> np.nd
 def general_nearest_mean(
     weights: Any, labels: Any, training: Any, samples: Any, *, top_k: int | None = None
 ) -> np.ndarray:
-    """GNMc: for each of `samples` (t, n), the label whose weighted sum of `training` is nearest."""
+    """The general nearest mean classifier (GNMc): the label whose weighted rows sum nearest.
+
+    Parameters
+    ----------
+    weights : array-like or sparse matrix of shape (n_samples, n_training_rows)
+        Each sample's weight on each training row, such as the codes of `encode`.
+
+    labels : array-like of shape (n_training_rows,)
+        The training rows' labels.
+
+    training : array-like of shape (n_training_rows, n_features)
+        The training rows.
+
+    samples : array-like of shape (n_samples, n_features)
+        The rows to label.
+
+    top_k : int or None, default=None
+        The largest weights that count in each class; None keeps all.
+
+    Returns
+    -------
+    y : ndarray of shape (n_samples,)
+        Ties go to the first label in sorted order.
+
+    Examples
+    --------
+    >>> from llknn import general_nearest_mean
+    >>> general_nearest_mean([[1, 1]], ["cat", "dog"], [[1, 0], [0, 1]], [[0.2, 0.9]]).tolist()
+    ['dog']
+    """
     classes, ranked = _rank(weights, labels, top_k)
     rows = as_rows(training, "training")
     samples = as_rows(samples, "samples", rows.shape[1])

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from llknn.fitting import calibrated, fit_model
+from llknn.calibrating import calibrated
+from llknn.fitting import fit_model
 from llknn.held_out import NO_GROUP, leaving_out_is_honest
 from llknn.model import Model, Space
 from llknn.training_set import TrainingSet
@@ -55,29 +56,29 @@ def grow_model(model: Model, old_labels: np.ndarray, added: TrainingSet) -> Mode
 
 
 def _extended(space: Space, added: TrainingSet) -> Space:
-    rows = [space.rows, *map(space.preprocessor.transform, added.blocks())]
-    return Space(space.preprocessor, np.concatenate(rows))
+    rows = space.rows.extended(map(space.preprocessor.transform, added.blocks()))
+    return Space(space.preprocessor, rows)
 
 
 def _with_true_calibration(grown: Model, old: Model) -> Model:
-    origin, variants, n_rows = grown.origin, [head.settings for head in old.heads], len(grown.rows)
+    origin, points, n_rows = grown.origin, [each.settings for each in old.points], len(grown.rows)
     # Rows that came after the preprocessing was fitted can always stand in for new ones, but
     # they may be of a few classes only, so they must be many.
-    is_honest = leaving_out_is_honest(variants[0], origin.n_fitted, grown.rows.shape[1])
+    is_honest = leaving_out_is_honest(points[0], origin.n_fitted, grown.rows.width)
     first = 0 if is_honest else origin.n_fitted
     has_enough = is_honest or n_rows >= _REFIT_GROWTH * origin.n_fitted
     is_stale = (
         n_rows >= _RECALIBRATION_GROWTH * origin.n_calibrated
         or (grown.groups is not None and old.groups is None)
-        or not old.heads[0].calibrations
+        or not old.points[0].calibrations
     )
     if is_stale and has_enough:
-        grown.origin = replace(origin, n_calibrated=n_rows)
-        grown = calibrated(grown, variants, np.arange(first, n_rows))
+        grown = replace(grown, origin=replace(origin, n_calibrated=n_rows))
+        grown = calibrated(grown, points, np.arange(first, n_rows))
     else:
-        grown = grown.with_heads(variants)
-    grown.heads = [
-        replace(head, calibrations=head.calibrations or before.calibrations)
-        for head, before in zip(grown.heads, old.heads, strict=True)
+        grown = grown.with_points(points)
+    fitted = [
+        replace(point, calibrations=point.calibrations or before.calibrations)
+        for point, before in zip(grown.points, old.points, strict=True)
     ]
-    return grown
+    return replace(grown, points=fitted)

@@ -5,6 +5,7 @@ held out together, as are identical rows: such a set of rows is a *family*.
 """
 
 import heapq
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +19,61 @@ _LONE_SHARE = 0.8
 _LARGEST_CHAIN_SHARE = 0.2
 
 
-def find_families(digests: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+class Families:
+    """Which rows must be held out together."""
+
+    def __init__(self, digests: np.ndarray, groups: np.ndarray | None) -> None:
+        self.of_row = _number_families(digests, groups)
+        sizes = np.bincount(self.of_row)
+        self.count = int(np.count_nonzero(sizes))
+        self.is_alone: np.ndarray = sizes[self.of_row] == 1
+
+    @property
+    def are_mostly_alone(self) -> bool:
+        """Whether it is enough to leave out, one at a time, the rows that have no family."""
+        return bool(self.is_alone.mean() >= _LONE_SHARE)
+
+    def is_judgeable(self, labels: np.ndarray) -> np.ndarray:
+        """Whether a row's class has rows outside its family. If not, it can only come out wrong."""
+        pairs = labels.astype(np.int64) * (self.of_row.max() + 1) + self.of_row
+        _, pair_of, pair_sizes = np.unique(pairs, return_inverse=True, return_counts=True)
+        return np.bincount(labels)[labels] > pair_sizes[pair_of]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Training rows to judge, by a model that has not used them."""
+
+    judged: np.ndarray  # Their positions.
+    # The rows that the model leaves out, these among them. With None it keeps all, and each
+    # judged row is only forbidden in its own code, which needs no other model.
+    withheld: np.ndarray | None
+
+    def kept(self, n_rows: int) -> np.ndarray:
+        """The positions of the rows that the model has."""
+        return np.delete(np.arange(n_rows), [] if self.withheld is None else self.withheld)
+
+    @property
+    def forbidden(self) -> np.ndarray | None:
+        return self.judged if self.withheld is None else None
+
+
+def hold_out(
+    labels: np.ndarray, families: Families, n_folds: int, seed: int, among: np.ndarray | None = None
+) -> list[HeldOut]:
+    """All rows, or those `among` these positions, in at most `n_folds` folds of whole families."""
+    if families.count < 2:
+        raise InputError(
+            "the training rows are all of one group, so none can be held out to choose settings"
+        )
+    among = np.arange(len(labels)) if among is None else among
+    family_of_row = families.of_row[among]
+    n_folds = min(n_folds, len(np.unique(family_of_row)))
+    folds = family_folds(labels[among], family_of_row, n_folds, seed)
+    return [HeldOut(among[fold], withheld=among[fold]) for _, fold in folds]
+
+
+def _number_families(digests: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """A number for each row, shared by rows with one digest or one group, and chains of those.
 
     Where many groups have a row in common, as blank or yes-no rows do, that is chance and no
@@ -41,25 +96,12 @@ def find_families(digests: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     return chained if np.bincount(chained).max() <= largest_useful else unchained
 
 
-def count_families(families: np.ndarray) -> int:
-    return int(np.count_nonzero(np.bincount(families)))
-
-
-def is_alone(families: np.ndarray) -> np.ndarray:
-    return np.bincount(families)[families] == 1
-
-
-def is_judgeable(labels: np.ndarray, families: np.ndarray) -> np.ndarray:
-    """Whether a row's class has rows outside its family. If not, holding it out proves nothing."""
-    pairs = labels.astype(np.int64) * (families.max() + 1) + families
-    _, pair_of, pair_sizes = np.unique(pairs, return_inverse=True, return_counts=True)
-    return np.bincount(labels)[labels] > pair_sizes[pair_of]
-
-
-def family_folds(labels: np.ndarray, families: np.ndarray, n_folds: int, seed: int) -> list[Split]:
+def family_folds(
+    labels: np.ndarray, family_of_row: np.ndarray, n_folds: int, seed: int
+) -> list[Split]:
     """Folds that keep each family whole, and as far as that allows, each class in proportion."""
     _, first_rows, family_of, sizes = np.unique(
-        families, return_index=True, return_inverse=True, return_counts=True
+        family_of_row, return_index=True, return_inverse=True, return_counts=True
     )
     if len(sizes) == len(labels):
         return stratified_folds(labels, n_folds, seed)
@@ -83,21 +125,6 @@ def family_folds(labels: np.ndarray, families: np.ndarray, n_folds: int, seed: i
     return splits_of_folds(fold_of_family[family_of], n_folds)
 
 
-def inner_folds(labels: np.ndarray, families: np.ndarray, n_folds: int, seed: int) -> list[Split]:
-    """At most `n_folds` folds for choosing settings: as many as there are families."""
-    n_families = count_families(families)
-    if n_families < 2:
-        raise InputError(
-            "the training rows are all of one group, so none can be held out to choose settings"
-        )
-    return family_folds(labels, families, min(n_folds, n_families), seed)
-
-
-def can_leave_out_alone(families: np.ndarray) -> bool:
-    """Whether it is enough to leave out, one at a time, rows that have no family."""
-    return bool(is_alone(families).mean() >= _LONE_SHARE)
-
-
 def leaving_out_is_honest(settings: Settings, n_rows: int, n_kept_columns: int) -> bool:
     """Whether the preprocessing treats its own training rows as it would unseen ones.
 
@@ -106,4 +133,4 @@ def leaving_out_is_honest(settings: Settings, n_rows: int, n_kept_columns: int) 
     """
     if settings.reduce != "pca":
         return settings.reduce == "none"
-    return n_rows >= n_kept_columns * (20 if float(settings.whiten) > 0.25 else 4)
+    return n_rows >= n_kept_columns * (20 if settings.whiten > 0.25 else 4)

@@ -1,11 +1,12 @@
 """Counts that add up over blocks of test rows, and the figures made from them.
 
-Confusion counts are sparse, so their size follows the rows and not the classes squared.
+Confusion counts are sparse, so their size follows the rows and not the classes squared. The counts
+are plain numbers and lists, so that they can be stored as they are.
 """
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,20 @@ CONFIDENCE_BINS = 15
 TOP = 5
 
 
-@dataclass
+class ClassCounts(NamedTuple):
+    support: np.ndarray  # Each class's test rows.
+    right: np.ndarray  # Those of them that were labelled right.
+    predicted: np.ndarray  # All rows that were given its label.
+
+
+@dataclass(frozen=True)
 class RuleTally:
     """One classifier's labels against the truth."""
 
-    confusion: Counter[tuple[int, int]] = field(default_factory=Counter)  # (true, predicted)
-    top_hits: int = 0
-    # For each bin of confidence: rows, their summed confidence, and how many were right.
-    bins: np.ndarray = field(default_factory=lambda: np.zeros((3, CONFIDENCE_BINS)))
+    confusion: list[tuple[int, int, int]]  # True class, predicted class and count, sorted.
+    top_hits: int
+    # For each bin of confidence: the rows, their summed confidence, and how many were right.
+    bins: list[list[float]]
 
     @classmethod
     def count(
@@ -31,93 +38,80 @@ class RuleTally:
         confidence: np.ndarray | None = None,
     ) -> "RuleTally":
         """`leaders` (rows, TOP) are the best classes that had support, padded with -1."""
-        tally = cls(Counter(zip(truth.tolist(), predicted.tolist(), strict=True)))
-        if leaders is not None:
-            tally.top_hits = int((leaders == truth[:, None]).sum())
+        pairs = Counter(zip(truth.tolist(), predicted.tolist(), strict=True))
+        top_hits = 0 if leaders is None else int((leaders == truth[:, None]).sum())
+        bins = np.zeros((3, CONFIDENCE_BINS))
         if confidence is not None:
-            which = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
-            weights = (None, confidence, truth == predicted)
-            tally.bins = np.array([np.bincount(which, w, CONFIDENCE_BINS) for w in weights], float)
-        return tally
+            bin_of = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+            for total, weights in zip(bins, (None, confidence, truth == predicted), strict=True):
+                total[:] = np.bincount(bin_of, weights, CONFIDENCE_BINS)
+        return cls(_as_confusion(pairs), top_hits, bins.tolist())
 
     def __add__(self, other: "RuleTally") -> "RuleTally":
-        return RuleTally(
-            self.confusion + other.confusion, self.top_hits + other.top_hits, self.bins + other.bins
-        )
+        pairs: Counter[tuple[int, int]] = Counter()
+        for true, predicted, count in self.confusion + other.confusion:
+            pairs[true, predicted] += count
+        bins = np.add(self.bins, other.bins).tolist()
+        return RuleTally(_as_confusion(pairs), self.top_hits + other.top_hits, bins)
 
-    def to_json(self) -> list[Any]:
-        return [self.confusion_rows().tolist(), self.top_hits, self.bins.tolist()]
-
-    @classmethod
-    def from_json(cls, stored: list[Any]) -> "RuleTally":
-        rows, top_hits, bins = stored
-        confusion = Counter({(true, predicted): count for true, predicted, count in rows})
-        return cls(confusion, top_hits, np.array(bins))
-
-    def confusion_rows(self) -> np.ndarray:
-        """(pairs, 3): true class, predicted class, count."""
-        rows = sorted((*pair, count) for pair, count in self.confusion.items())
-        return np.array(rows, np.int64).reshape(-1, 3)
-
-    def per_class(self, n_classes: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each class: its test rows, those labelled right, and all rows given its label."""
-        true, predicted, count = self.confusion_rows().T
+    def per_class(self, n_classes: int = 0) -> ClassCounts:
+        true, predicted, count = np.array(self.confusion, np.int64).T
         size = max(n_classes, true.max() + 1, predicted.max() + 1)
-        support, right, chosen = (
-            np.bincount(label, weight, size).astype(np.int64)
-            for label, weight in (
-                (true, count),
-                (true, count * (true == predicted)),
-                (predicted, count),
-            )
+        return ClassCounts(
+            support=np.bincount(true, count, size).astype(np.int64),
+            right=np.bincount(true, count * (true == predicted), size).astype(np.int64),
+            predicted=np.bincount(predicted, count, size).astype(np.int64),
         )
-        return support, right, chosen
 
-    def figures(self) -> dict[str, float]:
-        support, right, _ = self.per_class()
-        tested = support > 0
-        return {
-            "accuracy": float(right.sum() / support.sum()),
-            "mean_class_accuracy": float(np.mean(right[tested] / support[tested])),
-            "top5_accuracy": self.top_hits / int(support.sum()),
-        }
+    def accuracy(self) -> float:
+        counts = self.per_class()
+        return float(counts.right.sum() / counts.support.sum())
+
+    def mean_class_accuracy(self) -> float:
+        counts = self.per_class()
+        is_tested = counts.support > 0
+        return float(np.mean(counts.right[is_tested] / counts.support[is_tested]))
+
+    def top_accuracy(self) -> float:
+        return self.top_hits / sum(count for _, _, count in self.confusion)
 
     def calibration_error(self) -> float | None:
         """The expected calibration error of the predicted class's probability."""
-        rows, confidence, right = self.bins
+        rows, confidence, right = np.array(self.bins)
         return float(np.abs(confidence - right).sum() / rows.sum()) if rows.sum() else None
+
+
+def _as_confusion(pairs: Counter[tuple[int, int]]) -> list[tuple[int, int, int]]:
+    return sorted((true, predicted, count) for (true, predicted), count in pairs.items())
 
 
 @dataclass
 class Tally:
-    """One head's results on some test rows."""
+    """One point's results on some test rows."""
 
     rules: dict[str, RuleTally] = field(default_factory=dict)  # Empty without true labels.
     max_gap: float = 0.0
-    # rows, unconverged, by_nearest_row, seen_in_training, true_active, false_active
-    counts: Counter[str] = field(default_factory=Counter)
+    n_rows: int = 0
+    unconverged: int = 0
+    by_nearest_row: int = 0
+    seen_in_training: int = 0
+    # The codes' non-zeros in the true class, and in all others, before the cut-off.
+    true_active: int = 0
+    false_active: int = 0
 
     def __add__(self, other: "Tally") -> "Tally":
         rules = {rule: tally + other.rules[rule] for rule, tally in self.rules.items()}
-        return Tally(
-            rules or other.rules, max(self.max_gap, other.max_gap), self.counts + other.counts
-        )
-
-    def to_json(self) -> list[Any]:
-        rules = {rule: tally.to_json() for rule, tally in self.rules.items()}
-        return [rules, self.max_gap, dict(self.counts)]
-
-    @classmethod
-    def from_json(cls, stored: list[Any]) -> "Tally":
-        rules, max_gap, counts = stored
-        return cls(
-            {rule: RuleTally.from_json(t) for rule, t in rules.items()}, max_gap, Counter(counts)
-        )
-
-    def activation_ratios(self, n_classes: int) -> dict[str, float]:
-        """The first paper's equations 12 and 13, counted before the cut-off."""
-        rows = self.counts["rows"]
-        return {
-            "tar": self.counts["true_active"] / rows,
-            "far": self.counts["false_active"] / rows / (n_classes - 1),
+        counts = {
+            name: count + getattr(other, name)
+            for name, count in vars(self).items()
+            if name not in ("rules", "max_gap")
         }
+        return Tally(rules or other.rules, max(self.max_gap, other.max_gap), **counts)
+
+    def true_activation_ratio(self) -> float:
+        """TAR, the first paper's equation 12."""
+        return self.true_active / self.n_rows
+
+    def false_activation_ratio(self, n_classes: int) -> float:
+        """FAR, its equation 13."""
+        return self.false_active / self.n_rows / (n_classes - 1)

@@ -111,15 +111,15 @@ def mean_terms(
     return terms
 
 
-def with_fallback(scores: Scores, is_void: np.ndarray, nearest_label: np.ndarray) -> Scores:
-    """Give each `is_void` sample `NO_EVIDENCE` for its nearest row's class, and no other score."""
-    if not is_void.any():
+def with_fallback(scores: Scores, by_nearest_row: np.ndarray, nearest_label: np.ndarray) -> Scores:
+    """A sample that goes `by_nearest_row` gets `NO_EVIDENCE` for that row's class, and no more."""
+    if not by_nearest_row.any():
         return scores
-    void = np.flatnonzero(is_void)
+    void = np.flatnonzero(by_nearest_row)
     nearest = Scores(
         (np.full(len(void), NO_EVIDENCE), (void, nearest_label[void])), shape=scores.shape
     )
-    return Scores(scores.multiply(~is_void[:, None])) + nearest
+    return Scores(scores.multiply(~by_nearest_row[:, None])) + nearest
 
 
 def winners(scores: Scores) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from llknn.definitions import Allowed
 from llknn.errors import InputError
-from llknn.settings import Allowed
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -42,11 +42,31 @@ def stratified_sample(labels: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class PerClassSplit:
-    """`train_per_class` random rows of each class for training, and the others for testing.
+    """The papers' splits, as a `cv` for scikit-learn: some random rows of each class train.
 
-    At most `max_test_per_class` rows of a class are tested. The draw is made `repeats` times.
-    It serves as `cv` in scikit-learn. With one seed, a smaller training set lies within a larger.
-    Given `groups`, training rows are drawn group by group, and only the other groups are tested.
+    With one seed, a smaller training set lies within a larger. Where `split` is given `groups`,
+    training rows are drawn group by group, and only the other groups are tested.
+
+    Parameters
+    ----------
+    train_per_class : int
+        Training rows of each class. The other rows are tested.
+
+    max_test_per_class : int or None, default=None
+        Most test rows of each class.
+
+    repeats : int, default=1
+        How many times the rows are drawn.
+
+    seed : int, default=0
+        Fixes the draws.
+
+    Examples
+    --------
+    >>> from llknn import PerClassSplit
+    >>> train, test = next(PerClassSplit(2).split(None, ["a", "a", "a", "b", "b", "b"]))
+    >>> len(train), len(test)
+    (4, 2)
     """
 
     train_per_class: int
@@ -55,9 +75,11 @@ class PerClassSplit:
     seed: int = 0
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """The number of splits. The arguments are ignored."""
         return self.repeats
 
     def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[Split]:
+        """Ascending training and test row numbers, for each draw. `X` is ignored."""
         n_train = Allowed(int, 1).check("train_per_class", self.train_per_class)
         cap = Allowed(int, 1, words=(None,)).check("max_test_per_class", self.max_test_per_class)
         classes, labels, sizes = np.unique(y, return_inverse=True, return_counts=True)

@@ -1,4 +1,4 @@
-"""Labelled training rows that can be read again and again, a block at a time."""
+"""Labelled raw training rows that can be read again and again, a block at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 import xxhash
 
-from llknn.held_out import find_families
+from llknn.held_out import Families
+from llknn.parallel import batches
 
 _BLOCK_ELEMENTS = 1 << 20
 
@@ -15,7 +16,7 @@ _BLOCK_ELEMENTS = 1 << 20
 @dataclass(frozen=True)
 class TrainingSet:
     read: Callable[[np.ndarray], Iterable[np.ndarray]]  # Ascending row numbers to blocks of rows.
-    rows: np.ndarray  # The row numbers that belong to this set, ascending.
+    row_numbers: np.ndarray  # Those that belong to this set, ascending.
     labels: np.ndarray  # Their class indices.
     width: int
     n_classes: int
@@ -34,10 +35,10 @@ class TrainingSet:
         return cls(read, np.arange(len(features)), labels, features.shape[1], n_classes, groups)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.row_numbers)
 
     def blocks(self) -> Iterable[np.ndarray]:
-        return self.read(self.rows)
+        return self.read(self.row_numbers)
 
     def load(self) -> np.ndarray:
         return np.concatenate(list(self.blocks()))
@@ -46,7 +47,7 @@ class TrainingSet:
         """The rows at these ascending positions."""
         return replace(
             self,
-            rows=self.rows[positions],
+            row_numbers=self.row_numbers[positions],
             labels=self.labels[positions],
             groups=None if self.groups is None else self.groups[positions],
             digests=None if self.digests is None else self.digests[positions],
@@ -54,17 +55,16 @@ class TrainingSet:
 
     def after(self, features: np.ndarray) -> "TrainingSet":
         """`features` and then these rows. The caller gives the whole its labels."""
-        rows = np.arange(len(features) + len(self))
-        return replace(self, read=partial(_read_joined, features, self), rows=rows)
+        numbers = np.arange(len(features) + len(self))
+        return replace(self, read=partial(_read_joined, features, self), row_numbers=numbers)
 
     def with_digests(self) -> "TrainingSet":
         if self.digests is not None:
             return self
         return replace(self, digests=np.concatenate(list(map(row_digests, self.blocks()))))
 
-    def families(self) -> np.ndarray:
-        """Rows that share a number here are held out together."""
-        return find_families(np.asarray(self.with_digests().digests), self.groups)
+    def families(self) -> Families:
+        return Families(np.asarray(self.with_digests().digests), self.groups)
 
 
 def row_digests(features: np.ndarray) -> np.ndarray:
@@ -83,14 +83,12 @@ def text_digests(values: Iterable[object]) -> np.ndarray:
     return np.fromiter((xxhash.xxh3_64_intdigest(str(v).encode()) for v in values), np.uint64)
 
 
-def _read_joined(first: np.ndarray, rest: TrainingSet, rows: np.ndarray) -> Iterator[np.ndarray]:
-    yield from _read_array(first, rows[rows < len(first)])
-    yield from rest.read(rest.rows[rows[rows >= len(first)] - len(first)])
+def _read_joined(first: np.ndarray, rest: TrainingSet, numbers: np.ndarray) -> Iterator[np.ndarray]:
+    yield from _read_array(first, numbers[numbers < len(first)])
+    yield from rest.read(rest.row_numbers[numbers[numbers >= len(first)] - len(first)])
 
 
-def _read_array(features: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
-    step = max(1, _BLOCK_ELEMENTS // features.shape[1])
-    for start in range(0, len(rows), step):
-        part = rows[start : start + step]
-        is_run = part[-1] - part[0] == len(part) - 1
-        yield features[part[0] : part[-1] + 1] if is_run else features[part]
+def _read_array(features: np.ndarray, numbers: np.ndarray) -> Iterator[np.ndarray]:
+    for part in batches(numbers, max(1, _BLOCK_ELEMENTS // features.shape[1])):
+        is_consecutive = part[-1] - part[0] == len(part) - 1
+        yield features[part[0] : part[-1] + 1] if is_consecutive else features[part]

@@ -22,6 +22,7 @@ import llknn_pipeline
 from llknn_cluster.networked.files import read_file
 from llknn_pipeline.cli import main
 from llknn_pipeline.job_file import read_job
+from llknn_pipeline.sweep import points_of
 from support.oracles import clustered
 
 ROOT = Path(__file__).parents[1]
@@ -184,7 +185,7 @@ def check_toml(text):
     elif "model" in keys:
         read_job(name)
     else:
-        read_job(name).points({}, has_test=False)  # This checks the settings and the sweep.
+        points_of(read_job(name), {}, has_test=False)  # This checks the settings and the sweep.
 
 
 def follow_page(text, name, has_own_files=True):

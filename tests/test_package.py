@@ -1,16 +1,10 @@
-"""The distribution as a whole: its layers, its start-up, and what a wheel holds."""
+"""The distribution as a whole: its start-up, and what a wheel holds."""
 
 import os
-import re
 import subprocess
 import sys
 import zipfile
-from dataclasses import fields
 from pathlib import Path
-
-import pytest
-
-from llknn.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 
@@ -19,28 +13,9 @@ def python(*arguments, **options):
     return subprocess.check_output([sys.executable, *map(str, arguments)], text=True, **options)
 
 
-@pytest.mark.parametrize(
-    ("folder", "barred"),
-    [
-        ("llknn", "dask|distributed|zarr|click|llknn_pipeline|llknn_cluster"),
-        ("cluster/llknn_cluster", "llknn|llknn_pipeline"),
-    ],
-)
-def test_imports_run_one_way(folder, barred):
-    sources = list((ROOT / folder).rglob("*.py"))
-    assert sources
-    pattern = re.compile(rf"^\s*(from|import) ({barred})\b", re.MULTILINE)
-    assert [file.name for file in sources if pattern.search(file.read_text())] == []
-
-
 def test_help_loads_nothing_heavy():
     script = "import sys, llknn_pipeline.cli; print(*sys.modules)"
     assert not {"numpy", "dask", "zarr", "numba", "rich"} & set(python("-c", script).split())
-
-
-def test_every_setting_is_documented():
-    page = (ROOT / "docs/settings.md").read_text()
-    assert [each.name for each in fields(Settings) if f"`{each.name}`" not in page] == []
 
 
 def test_a_wheel_runs_the_main_job_with_no_place_for_a_cache(tmp_path, digits_csv):

@@ -4,8 +4,8 @@ import threading
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from llknn.definitions import Allowed
 from llknn.errors import InputError
-from llknn.settings import Allowed
 
 if TYPE_CHECKING:
     from llknn.devices.cpu import Device

@@ -11,8 +11,9 @@ from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
 from llknn.audit import Audit, audit
-from llknn.decision import Decision
+from llknn.definitions import Allowed, values_of
 from llknn.devices import open_device
+from llknn.docstrings import with_parameters
 from llknn.encoding import warn_if_unconverged
 from llknn.errors import InputError
 from llknn.estimators.checking import CheckingEstimator
@@ -20,30 +21,81 @@ from llknn.explanation import Explanation, explain
 from llknn.fitting import fit_model
 from llknn.growing import grow_model
 from llknn.model import Model
-from llknn.parallel import batches, thread_map
-from llknn.rules import Scores, winners
-from llknn.settings import Allowed, Settings
+from llknn.parallel import thread_map
+from llknn.prediction import Prediction
+from llknn.rules import Scores
+from llknn.settings import AskedSettings, ask_settings
 from llknn.training_set import TrainingSet, text_digests
 
 
+@with_parameters(AskedSettings)
 @dataclass(kw_only=True, eq=False, repr=False)
-class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
-    """The Locally Linear KNN classifier: preprocess, code over all training rows, then decide.
+class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
+    """The Locally Linear KNN classifier (Liu and Liu, CVPR 2015).
 
-    The parameters are the settings of docs/settings.md, `n_jobs` threads, and the `device`,
-    "cpu" or "cuda". Ties go to the first of `classes_`. After `fit`, `settings_` holds every
-    setting with `auto` resolved, `solver_` names the solver in use, and `n_iter_` is the most
-    iterations allowed.
+    Rows are preprocessed to unit length. A sample `x` is then coded over the training rows `B`,
+
+        v = argmin |x - Bv|^2 + lam |v|_1 + alpha |v - beta d|^2
+
+    where the prior `d` is larger for nearer rows, and labelled from `v` by a `rule`. A setting
+    that is "auto" is chosen from the training rows. For the papers' model, give
+    `kernel="linear"`, `lam`, `power`, `scale` and `reduce`.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted. Ties go to the first.
+
+    settings_ : dict
+        Every setting, with "auto" resolved.
+
+    solver_ : str
+        The solver in use.
+
+    n_iter_ : int
+        The iterations that it took on a training row, which `fit` codes to set it up.
+
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from llknn import LLKNNClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = LLKNNClassifier().fit(X[:1500], y[:1500])
+    >>> model.predict(X[1500:1505])
+    array([1, 7, 4, 6, 3])
     """
 
     n_jobs: int | None = None
     device: str = "cpu"
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Fit on `X` (m, n) and its labels `y` (m,).
+        """Fit the preprocessing, set the solver up, and calibrate the probabilities.
 
-        Rows with the same value in `groups` (m,), such as one patient's, are held out together
-        when the model is tuned, calibrated or audited.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_training_rows, n_features)
+            The training rows.
+
+        y : array-like of shape (n_training_rows,)
+            Their labels.
+
+        groups : array-like of shape (n_training_rows,), default=None
+            Rows with the same value, such as one patient's, are held out together when the model
+            is tuned, calibrated or audited.
+
+        Returns
+        -------
+        self : object
         """
         return self._fit(*self._labelled_rows(X, y), groups)
 
@@ -51,6 +103,24 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
         """Add rows, of old or new classes, and calibrate again as they grow.
 
         The preprocessing is fitted again too, until a fit has had 2,048 rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            More training rows.
+
+        y : array-like of shape (n_rows,)
+            Their labels.
+
+        classes : array-like of shape (n_classes,), default=None
+            On the first call, labels to list in `classes_` although `y` lacks them.
+
+        groups : array-like of shape (n_rows,), default=None
+            As in `fit`.
+
+        Returns
+        -------
+        self : object
         """
         if not hasattr(self, "classes_"):
             return self._fit(*self._labelled_rows(X, y), groups, classes)
@@ -61,35 +131,91 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
         return self._adopt(grow_model(self._model.on(self.device), old_labels, added), known)
 
     def predict(self, X: Any) -> np.ndarray:
-        best = winners(self._scores(X))
-        return self.classes_[best]
+        """Label samples. A `ConvergenceWarning` tells if any code missed `tol`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The class with the largest score.
+        """
+        labels = self._predict(X).chosen.labels
+        return self.classes_[labels]
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The rule's scores, (t, classes); for two classes, the second's less the first's."""
-        scores = self._scores(X).toarray()
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        """Each class's score under the `rule`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            For two classes, the second's score less the first's.
+        """
+        return decision_values(self._predict(X).chosen.scores)
 
     @available_if(lambda self: self.calibration_rows != 0)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities, (t, classes), calibrated on held-out training rows."""
-        scores = self._scores(X)
-        if not self._model.heads[0].calibrations:
+        """Each class's probability, calibrated on held-out training rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`. The most probable class is the predicted one.
+        """
+        probabilities = self._predict(X).chosen.probabilities()
+        if probabilities is None:
             raise InputError(
                 "this model has no probabilities: to calibrate them, a class needs rows that are "
                 "neither identical nor all of one group. decision_function gives the scores"
             )
-        return self._model.heads[0].calibrations[self.settings_["rule"]].dense(scores)
+        return probabilities
 
     def explain(self, X: Any, top: int = 3) -> list[Explanation]:
-        """For each row of `X`, its `top` classes and the training rows behind their scores."""
+        """The training rows behind each sample's label.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples.
+
+        top : int, default=3
+            How many classes to explain.
+
+        Returns
+        -------
+        explanations : list of n_samples Explanation
+            Each has the `label`, and `classes` by falling `score`. A class lists its `neighbors`:
+            a training row's number (`id`), `coefficient`, `similarity` and `contribution`.
+        """
         rows, top = self._new_rows(X), Allowed(int, 1).check("top", top)
         model = self._model.on(self.device)
         samples = model.preprocessor.transform(rows)
-        ids = range(len(model.rows))
-        return explain(model, model.heads[0], samples, self.classes_.tolist(), ids, top)
+        return explain(model, samples, self.classes_.tolist(), range(len(model.rows)), top)
 
     def audit(self) -> Audit:
-        """The training rows, ranked by how strongly the others contradict their labels."""
+        """Rank the training rows by how strongly the others contradict their labels.
+
+        Returns
+        -------
+        audit : Audit
+            Arrays of shape (n_training_rows,), most suspect first: the row's number (`id`), its
+            `label`, the `suggested` one, and the `suspicion`, which is above 0 where that outvotes
+            the given one. `evidence` names the rows behind each suggestion, and `conflicts` the
+            identical rows whose labels differ.
+        """
         check_is_fitted(self)
         open_device(self.device)
         model, spread = self._model, partial(thread_map, self.n_jobs)
@@ -101,30 +227,34 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, Settings):
         open_device(self.device)  # Before the long steps.
         known = np.unique(y) if classes is None else unique_labels(y, classes)
         training = _training_set(rows, y, known, groups).with_digests()
-        model = fit_model(training, [self._choose_settings(training)], self.device)
-        model.prepare()
-        return self._adopt(model, known)
+        asked = self._choose_settings(training, known, groups)
+        return self._adopt(fit_model(training, [asked], self.device), known)
+
+    def _choose_settings(
+        self, training: TrainingSet, classes: np.ndarray, groups: Any
+    ) -> AskedSettings:
+        return ask_settings(values_of(self, AskedSettings))
 
     def _adopt(self, model: Model, classes: np.ndarray) -> Self:
-        self._model, head = model, model.heads[0]
-        self.classes_, self.settings_ = classes, head.settings.as_dict()
-        self.solver_, self.n_iter_ = head.plan.solver, head.settings.max_iter
+        # Coding one row sets every solver up, so that the first prediction does not pay for it.
+        trial = model.predict(model.rows.gather(np.array([0])))[0]
+        self._model, point = model, model.points[0]
+        self.classes_, self.settings_ = classes, values_of(point.settings)
+        self.solver_, self.n_iter_ = point.plan.solver, max(1, int(trial.n_iter[0]))
         return self
 
-    def _choose_settings(self, training: TrainingSet) -> Settings:
-        return Settings.taken_from(self)
-
-    def _scores(self, X: Any) -> Scores:
+    def _predict(self, X: Any) -> Prediction:
         rows = self._new_rows(X)
-        model, rule = self._model.on(self.device), self.settings_["rule"]
+        model, settings = self._model.on(self.device), self._model.points[0].settings
+        prediction = model.predict(rows, are_raw=True, rules=[settings.rule], n_jobs=self.n_jobs)[0]
+        warn_if_unconverged(prediction.gap, settings.tol)
+        return prediction
 
-        def decide(batch: np.ndarray) -> Decision:
-            return model.decide(model.preprocessor.transform(batch), rules=[rule])[0]
 
-        parts = batches(rows, model.batch_rows)
-        decision = Decision.stack(thread_map(self.n_jobs, decide, parts))
-        warn_if_unconverged(decision.gap, self.settings_["tol"])
-        return decision.scores[rule]
+def decision_values(scores: Scores) -> np.ndarray:
+    """Scores in the shape that scikit-learn expects of `decision_function`."""
+    dense = scores.toarray()
+    return dense[:, 1] - dense[:, 0] if dense.shape[1] == 2 else dense
 
 
 def _training_set(rows: np.ndarray, y: np.ndarray, classes: np.ndarray, groups: Any) -> TrainingSet:

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from llknn.errors import InputError
+from llknn.precision import is_safe_in_float32, needs_float64
 from llknn.preprocessing.mfa import fisher_directions
 from llknn.preprocessing.pca import TOO_LARGE, Components, gather, principal_components
 from llknn.preprocessing.power import shifted_power
-from llknn.preprocessing.precision import needs_float64
-from llknn.settings import MfaSettings, Settings
+from llknn.settings import Settings
 from llknn.training_set import TrainingSet
 
 # Tables this narrow may mix units and offsets, and cost next to nothing in float64.
 _NARROW = 128
-_SAFE_MAGNITUDES = (1e-6, 1e6)
 
 
 @dataclass(frozen=True)
@@ -73,13 +72,12 @@ def unit_length(rows: np.ndarray) -> np.ndarray:
 
 
 def fit_preprocessor(training: TrainingSet, settings: Settings) -> tuple[Preprocessor, np.ndarray]:
-    """The fitted steps, and the training rows after them. `settings` are resolved."""
+    """The fitted steps, and the training rows after them."""
     return complete(training, settings, *decompose(training, settings, pca_size(settings)))
 
 
 def pca_size(settings: Settings) -> int | None:
-    size = settings.mfa_pca if settings.reduce == "mfa" else settings.n_components
-    return size if isinstance(size, int) else None
+    return settings.mfa_pca if settings.reduce == "mfa" else settings.n_components
 
 
 # Here and in `complete`, what overflows is refused by name.
@@ -90,7 +88,7 @@ def decompose(
     """The steps before PCA, and its decomposition, which serves every size and whitening."""
     is_far_from_zero = training.width > _NARROW and needs_float64(next(iter(training.blocks())))
     front = Preprocessor(
-        settings.shift, float(settings.power), settings.scale == "unit", in_float64=is_far_from_zero
+        settings.shift, settings.power, settings.scale == "unit", in_float64=is_far_from_zero
     )
     if settings.scale == "standard":
         front = _standardized(front, training)
@@ -99,7 +97,7 @@ def decompose(
         front = replace(_standardized(front, training), spread=None)
     first = front.reduce(next(iter(training.blocks())))
     magnitude = np.abs(first).max()
-    if magnitude and not _SAFE_MAGNITUDES[0] < magnitude < _SAFE_MAGNITUDES[1]:
+    if magnitude and not is_safe_in_float32(magnitude):
         # Rows end at unit length, so one common factor changes nothing but keeps squares finite.
         front = replace(front, spread=np.full(training.width, magnitude))
     if settings.project is not None:
@@ -121,24 +119,26 @@ def complete(
     """The remaining steps, from `decompose`'s result."""
     steps = front
     if components is not None:
-        steps = _then(
-            front, components, components.matrix(pca_size(settings), float(settings.whiten))
-        )
+        steps = _then(front, components, components.matrix(pca_size(settings), settings.whiten))
     reduced = gather(map(steps.reduce, training.blocks()), len(training))
     if settings.reduce == "mfa":
         directions = fit_mfa(reduced, training.labels, settings)
         steps, reduced = replace(steps, matrix=steps.matrix @ directions), reduced @ directions
-    if settings.lift is True:
+    if settings.lift:
         mean_square = np.einsum("ij,ij->", reduced, reduced, dtype=np.float64) / len(reduced)
         steps = replace(steps, lift=float(np.sqrt(mean_square)) or 1.0)
     parts = np.array_split(reduced, 1 + reduced.size // (1 << 18))
     return steps, gather(map(steps.finish, filter(len, parts)), len(reduced))
 
 
-def fit_mfa(reduced: np.ndarray, labels: np.ndarray, settings: MfaSettings) -> np.ndarray:
-    count = settings.n_components if isinstance(settings.n_components, int) else None
+def fit_mfa(reduced: np.ndarray, labels: np.ndarray, settings: Settings) -> np.ndarray:
     return fisher_directions(
-        reduced, labels, count, settings.mfa_neighbors, settings.mfa_pairs, settings.mfa_ridge
+        reduced,
+        labels,
+        settings.n_components,
+        settings.mfa_neighbors,
+        settings.mfa_pairs,
+        settings.mfa_ridge,
     )
 
 

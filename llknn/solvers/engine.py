@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from llknn.devices.cpu import CPU, Device
+from llknn.precision import is_safe_in_float32
 from llknn.settings import CodingSettings
 from llknn.solvers.admm import Admm
 from llknn.solvers.dictionary import Dictionary
@@ -19,7 +20,6 @@ from llknn.solvers.working_set import WorkingSet
 _MARGIN = 0.9
 # Up to this many elements float64 costs nothing, and hides a batch's effect on rounding.
 _TINY = 4096
-_SAFE_MAGNITUDES = (1e-6, 1e6)
 # No solver holds more arrays of a batch's size than this.
 _BATCH_ARRAYS = 14
 
@@ -48,10 +48,10 @@ class Encoding:
 
 def objective_of(settings: CodingSettings) -> Objective:
     return Objective(
-        lam=float(settings.lam),
-        alpha=float(settings.alpha),
-        beta=float(settings.beta),
-        sigma=float(settings.sigma),
+        lam=settings.lam,
+        alpha=settings.alpha,
+        beta=settings.beta,
+        sigma=settings.sigma,
         normalize_prior=settings.normalize_prior,
         tol=settings.tol,
         max_iter=settings.max_iter,
@@ -60,15 +60,14 @@ def objective_of(settings: CodingSettings) -> Objective:
 
 def dictionary_form(rows: np.ndarray, settings: CodingSettings) -> tuple[float | None, type]:
     """The `gamma` and precision of the dictionary that these settings need."""
-    gamma = float(settings.gamma) if settings.kernel == "rbf" else None
+    gamma = settings.gamma if settings.kernel == "rbf" else None
     # The lasso's gap is first order in rounding errors, so float32 cannot certify it.
     return gamma, np.float64 if settings.alpha == 0 or rows.size <= _TINY else np.float32
 
 
 def make_dictionary(rows: np.ndarray, settings: CodingSettings, device: Device) -> Dictionary:
     gamma, dtype = dictionary_form(rows, settings)
-    smallest, largest = _SAFE_MAGNITUDES
-    if not smallest < max(rows.max(), -rows.min()) < largest:
+    if not is_safe_in_float32(max(rows.max(), -rows.min())):
         dtype = np.float64
     return Dictionary(rows, gamma, dtype, device)
 

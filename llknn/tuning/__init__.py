@@ -1,1 +1,1 @@
-"""Choosing settings from training rows: `candidates` lists them, and `search` races `trial`s."""
+"""Choosing settings from training rows: `search` races the `points` in `trial`s, by a `judge`."""

@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from llknn.settings import spell
+from llknn.definitions import spell
+from llknn_pipeline.results import Accuracies, BaselineFigures, PointResult, Values
 
 _SHOWN_CLASSES = 5
 
@@ -30,13 +31,31 @@ def as_command(name: str, arguments: list[Any], options: Mapping[str, Any]) -> s
     return f"{shlex.join(['llknn', name, *map(str, arguments)])} {as_options(options)}".strip()
 
 
-def classifiers(result: Mapping[str, Any]) -> dict[str, Any]:
+def percent(share: float | None, digits: int = 2) -> str:
+    return "" if share is None else f"{100 * share:.{digits}f}%"
+
+
+def has_top_5(result: PointResult) -> bool:
+    """Whether being among the best five classes says anything."""
+    return result["n_classes"] > 5
+
+
+def varied_names(points: list[PointResult]) -> list[str]:
+    return list(dict.fromkeys(name for point in points for name in point["varies"]))
+
+
+def value_of(point: PointResult, name: str) -> object:
+    """Of a setting, or of anything else that a sweep varies."""
+    return (point["settings"] | point["varies"]).get(name, "")
+
+
+def classifiers(result: PointResult) -> dict[str, Accuracies]:
     """Each rule's figures, those of a mix of them that tuning chose, and each baseline's."""
     mixed = {} if result["rule"] in result["rules"] else {result["rule"]: result}
-    return mixed | result["rules"] | result["baselines"]
+    return {**mixed, **result["rules"], **result["baselines"]}
 
 
-def verdict(name: str, baseline: Mapping[str, Any]) -> str:
+def verdict(name: str, baseline: BaselineFigures) -> str:
     points = f"{100 * abs(baseline['lead']):.2f} points"
     outcome = {"tie": f"{name} ties with llknn", "llknn": f"llknn beats {name} by {points}"}.get(
         baseline["winner"], f"{name} WINS: it beats llknn by {points}"
@@ -45,7 +64,7 @@ def verdict(name: str, baseline: Mapping[str, Any]) -> str:
     return f"{outcome} ({certainty}: {baseline['test']} p = {baseline['p_value']:.2g})"
 
 
-def unseen_classes(result: Mapping[str, Any]) -> str | None:
+def unseen_classes(result: PointResult) -> str | None:
     if not result.get("of_unseen_classes"):
         return None
     names, known = result["unseen_classes"], result["known_class_accuracy"]
@@ -58,7 +77,7 @@ def unseen_classes(result: Mapping[str, Any]) -> str | None:
     ) + ("" if known is None else f"; on the others, accuracy is {100 * known:.2f}%")
 
 
-def why_no_confidence(settings: Mapping[str, Any]) -> str:
+def why_no_confidence(settings: Values) -> str:
     if settings["calibration_rows"] == 0:
         return "calibration_rows is 0"
     return "no class has rows in two groups, or two that differ, so none could be held out"

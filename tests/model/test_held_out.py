@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import average_precision_score
 
 from llknn import InputError, LLKNNClassifier, LLKNNClassifierCV, PerClassSplit, fitting
-from llknn.held_out import count_families, family_folds, find_families
+from llknn.held_out import Families, family_folds
 from support.oracles import clustered, patients
 
 
@@ -26,13 +26,13 @@ def test_folds_never_part_a_group_or_identical_rows(rows, n_folds):
     # Enough lone rows that no chain is too long to keep.
     rows = rows + [(0, 100 + at, 0) for at in range(4 * len(rows))]
     labels, digests, groups = np.array(rows).T
-    families = find_families(digests, groups)
+    families = Families(digests, groups).of_row
     # The oracle: rows that a chain of shared digests and groups joins. Group 0 is no group.
     joined = (digests[:, None] == digests) | ((groups[:, None] == groups) & (groups > 0))
     for _ in range(len(rows).bit_length()):
         joined = joined @ joined
     assert ((families[:, None] == families) == joined).all()
-    if count_families(families) < n_folds:
+    if len(set(families)) < n_folds:
         with pytest.raises(InputError, match="folds need at least"):
             family_folds(labels, families, n_folds, 0)
         return
@@ -43,7 +43,7 @@ def test_folds_never_part_a_group_or_identical_rows(rows, n_folds):
 
 def test_a_row_that_every_group_has_does_not_chain_them_into_one():
     groups = 1 + np.arange(100) // 10
-    families = find_families(np.where(np.arange(100) % 10, np.arange(100), 0), groups)
+    families = Families(np.where(np.arange(100) % 10, np.arange(100), 0), groups).of_row
     assert ((families[:, None] == families) == (groups[:, None] == groups)).all()
 
 
@@ -148,9 +148,9 @@ def test_calibration_follows_a_model_that_keeps_its_preprocessing(monkeypatch, s
     monkeypatch.setattr(fitting, "SETTLED_ROWS", 0)
     easy, hard = clustered(200, 12, spread=0.5), clustered(2500, 12, spread=2.5, seed=1)
     model = LLKNNClassifier(**settings).fit(*easy)
-    before = model._model.rows
+    before = model._model.rows.gather(np.arange(200))
     model.partial_fit(hard[0][:1500], hard[1][:1500])
-    assert (model._model.rows[:200] == before).all()
+    assert (model._model.rows.gather(np.arange(200)) == before).all()
     confidence, accuracy = confidence_and_accuracy(model, hard[0][1500:], hard[1][1500:])
     assert accuracy < 0.8
     assert abs(confidence - accuracy) < 0.05

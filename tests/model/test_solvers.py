@@ -14,7 +14,7 @@ from llknn import InputError, LLKNNCoder
 from llknn.devices.arguments import RealMatrix, RealVector, Written
 from llknn.devices.compiled import Kernel
 from llknn.encoding import make_engine
-from llknn.settings import CodingSettings
+from llknn.settings import ask_coding
 from llknn.solvers import dictionary, lockstep
 from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.engine import Engine
@@ -53,7 +53,7 @@ def encode(device):
 
 @pytest.fixture(scope="module")
 def engine_for(device):
-    return lambda training, **settings: make_engine(training, CodingSettings.of(settings), device)
+    return lambda training, **settings: make_engine(training, ask_coding(settings), device)
 
 
 @every_solver

@@ -45,20 +45,17 @@ def test_tallies_of_parts_add_up_to_scikit_learns_figures(pairs, data):
     tally = RuleTally.count(truth[:cut], predicted[:cut]) + RuleTally.count(
         truth[cut:], predicted[cut:]
     )
-    tally = RuleTally.from_json(tally.to_json())
-    dense, rows = np.zeros((5, 5), int), tally.confusion_rows()
+    dense, rows = np.zeros((5, 5), int), np.array(tally.confusion)
     dense[rows[:, 0], rows[:, 1]] = rows[:, 2]
     assert (dense == confusion_matrix(truth, predicted, labels=range(5))).all()
-    assert tally.figures()["mean_class_accuracy"] == pytest.approx(
-        balanced_accuracy_score(truth, predicted)
-    )
+    assert tally.mean_class_accuracy() == pytest.approx(balanced_accuracy_score(truth, predicted))
 
 
 def test_top_5_and_calibration_error_by_hand():
     truth, predicted = np.array([0, 1, 2, 0]), np.array([0, 0, 0, 0])
     leaders = np.array([[0, -1], [0, 1], [0, -1], [0, 2]])
     tally = RuleTally.count(truth, predicted, leaders, np.array([1.0, 0.5, 0.5, 0.96]))
-    assert tally.figures()["top5_accuracy"] == 0.75
+    assert tally.top_accuracy() == 0.75
     assert tally.calibration_error() == pytest.approx((0.04 + 1.0) / 4)
 
 

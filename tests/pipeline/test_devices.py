@@ -40,9 +40,8 @@ def test_without_a_gpu_every_command_refuses_and_leaves_nothing(files, cli):
     for command in (["evaluate", train, *out], ["fit", train, *out], ["audit", model]):
         assert "device cuda" in cli.refusal(*command, "--device", "cuda")
     assert "device cuda" in cli.refusal("predict", model, train, *out, "--device", "CUDA")
-    for text in ('device = "cuda"', '[settings]\ndevice = "cuda"'):
-        (files / "job.toml").write_text(f'data = "train.npz"\n{text}')
-        assert "device cuda" in cli.refusal("run", files / "job.toml", *out)
+    (files / "job.toml").write_text('data = "train.npz"\ndevice = "cuda"')
+    assert "device cuda" in cli.refusal("run", files / "job.toml", *out)
     assert not (files / "out").exists()
     assert cli.json("run", files / "job.toml", "--device", "cpu")["unconverged"] == 0
 

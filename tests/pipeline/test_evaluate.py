@@ -21,7 +21,7 @@ def arrays(file):
 def test_the_demo_uses_five_folds(cli, digits_csv):
     printed = cli("evaluate", digits_csv)
     assert "5 stratified folds" in printed.stdout
-    assert float(printed.stdout.partition("vote *")[2].partition("%")[0]) > 98.5
+    assert float(printed.stdout.partition("\nllknn")[2].partition("%")[0]) > 98.5
     assert printed.stderr == ""
 
 
@@ -103,7 +103,7 @@ def test_last_rows_and_whole_groups(cli, tmp_path):
     options = ["--labels", "y", "--groups", "film", "--group-folds", 3, "--out", tmp_path / "run"]
     cli("evaluate", tmp_path / "data.npz", *options)
     run = Run.open(str(tmp_path / "run"))
-    assert not set(run.rows(0, "train") // 10) & set(run.rows(0, "test") // 10)
+    assert not set(run.row_numbers(0, "train") // 10) & set(run.row_numbers(0, "test") // 10)
 
 
 def test_awkward_but_valid_data_works(cli, tmp_path):
@@ -230,7 +230,7 @@ def test_splits_that_tune_to_different_rules_are_reported_as_that_mix(cli, files
     chosen = lambda *_: {"chosen": {"rule": next(rules), "lam": 0.3}, "seconds": 0}  # noqa: E731
     monkeypatch.setattr("llknn_pipeline.commands.planning.tuned_settings", chosen)
     command = ["evaluate", files / "train.npz", "--folds", 2, "--tune", "--out", files / "run"]
-    printed, found = cli(*command).stdout, cli.json(*command)
+    printed, found = cli(*command, "--details").stdout, cli.json(*command)
     first, second = (split["rules"] for split in found["splits"])
     assert found["accuracy"] == (first["vote"]["accuracy"] + second["mean"]["accuracy"]) / 2
     assert f"tuned *  {100 * found['accuracy']:.2f}%" in printed

@@ -12,7 +12,8 @@ from llknn.errors import InputError
 from llknn_pipeline.cli.read_options import read_options
 from llknn_pipeline.readers import formats, reading
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.stages.ingest import Intake, ingest
+from llknn_pipeline.stages.ingest import ingest
+from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.stores.dataset import DatasetWriter
 from support.input_files import (
     HEADER,

@@ -7,9 +7,11 @@ from PIL import Image
 from llknn_cluster import ClusterOptions, open_cluster
 from llknn_pipeline.features.grey import GreyPixels
 from llknn_pipeline.form import Form
-from llknn_pipeline.readers.images import image_features, pixels
+from llknn_pipeline.readers.images import pixels
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.stages.ingest import Intake, ingest
+from llknn_pipeline.stages import image_features
+from llknn_pipeline.stages.ingest import ingest
+from llknn_pipeline.stages.intake import Intake
 from support.input_files import assert_holds, labels_of, load, refusal, save_images, saved
 
 PATHS = ["all/007/2.png", "all/007/10.PNG", "all/cat/2.png", "all/cat/old/3.png"]

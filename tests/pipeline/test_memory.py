@@ -44,7 +44,7 @@ def test_what_cannot_fit_is_refused_with_the_figure(cli, files, monkeypatch):
     for command in (["evaluate"], ["add", "--out", files / "grown", files / "model"]):
         message = cli(*command, files / "train.npz", status=1).stderr
         assert "MiB of memory" in message
-        assert "200 MiB" in message
+        assert "200.00 MiB" in message
 
 
 @pytest.mark.parametrize(("command", "cause"), [("fit", "of memory"), ("import", "No space left")])

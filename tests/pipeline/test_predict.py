@@ -90,7 +90,7 @@ def test_kept_codes_are_certified(files, model):
     samples = fitted.preprocessor.transform(np.load(files / "test.npz")["X"])
     codes = pipeline.load_codes(files / "run")
     assert codes.shape == (90, 240)
-    assert relative_gaps(fitted.rows, samples, codes, lam=0.05).max() <= 1e-6
+    assert relative_gaps(fitted.rows.gather(np.arange(240)), samples, codes, lam=0.05).max() <= 1e-6
 
 
 def test_the_functions_take_a_client_and_leave_it_open(files):

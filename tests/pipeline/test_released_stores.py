@@ -27,7 +27,7 @@ def test_they_open_and_are_not_changed(cli, old):
     assert cli.json("info", "model")["classes"] == ["ash", "birch", "cedar"]
     for run in ("evaluation", "runs/ids"):
         assert (pipeline.info(run)["format"], pipeline.status(run)["state"]) == (1, "complete")
-        assert "Largest gap" in cli("info", run).stdout
+        assert "Largest gap" in cli("info", run, "--details").stdout
     assert contents(old) == before
     assert "ash" in Path(pipeline.write_report("evaluation")).read_text()
 

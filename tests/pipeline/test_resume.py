@@ -8,6 +8,7 @@ from llknn import InputError
 from llknn_pipeline.stages import solve
 from llknn_pipeline.stores import model as model_store
 from llknn_pipeline.stores.claim import claim
+from llknn_pipeline.stores.manifests import RunManifest
 from llknn_pipeline.stores.store import Store
 from support.runs import contents, flip_bit, result, write_times
 
@@ -102,7 +103,7 @@ def test_other_settings_or_data_are_refused_by_name(cli, files, command):
 
 
 def test_a_second_driver_is_refused(cli, files, command):
-    with claim(str(files / "run"), "run"):
+    with claim(str(files / "run"), RunManifest):
         assert "another llknn process" in cli.refusal(*command)
     cli(*command)
 

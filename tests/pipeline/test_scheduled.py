@@ -12,7 +12,7 @@ import pytest
 import llknn_pipeline as pipeline
 from llknn import InputError
 from llknn_pipeline.readers import screening
-from llknn_pipeline.readers.images import image_features
+from llknn_pipeline.stages import image_features
 from support.exports import read_export, save_csv
 from support.input_files import save_images
 from support.runs import contents, flip_bit

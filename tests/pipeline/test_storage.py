@@ -23,6 +23,7 @@ from llknn_pipeline.readers import source
 from llknn_pipeline.storage import lease
 from llknn_pipeline.stores.claim import claim
 from llknn_pipeline.stores.dataset import Dataset
+from llknn_pipeline.stores.manifests import DatasetManifest, RunManifest
 from support.clusters import python_process, wait_until
 from support.exports import save_csv
 from support.input_files import save_images, table
@@ -82,7 +83,7 @@ def test_a_location_is_no_pattern(cli, files, bucket, name):
 
 def test_files_put_into_an_unfinished_store_outlive_it(tmp_path):
     out = tmp_path / "store"
-    with pytest.raises(InputError, match="bad input"), claim(str(out), "dataset") as store:
+    with pytest.raises(InputError, match="bad input"), claim(str(out), DatasetManifest) as store:
         store.put("features", np.ones((2, 2)), ("row", "column"))
         (out / "features/notes.txt").write_text("mine")
         raise InputError("bad input")
@@ -198,20 +199,23 @@ def test_of_many_rivals_for_a_stale_lease_one_gets_it(bucket, short_leases):
 
 def test_a_lease_outlasts_an_outage(bucket, short_leases):
     store = f"{bucket.url}/store"
-    with claim(store, "run") as claimed:
+    with claim(store, RunManifest) as claimed:
         refused = []
         bucket.fault = lambda request: refused.append(request) or UNAVAILABLE
         wait_until(lambda: len(refused) > 3)
         bucket.fault = lambda request: None
-        claimed.update(note="still mine")
-        with pytest.raises(StoreInUseError), claim(store, "run"):
+        claimed.save_manifest()
+        with pytest.raises(StoreInUseError), claim(store, RunManifest):
             pass
 
 
 def test_a_writer_whose_lease_was_taken_writes_and_releases_nothing(bucket, short_leases):
-    with pytest.raises(StorageError, match="lost its lease"), claim(f"{bucket.url}/s", "run") as s:
+    with (
+        pytest.raises(StorageError, match="lost its lease"),
+        claim(f"{bucket.url}/s", RunManifest) as s,
+    ):
         bucket.put("s/markers/lease-1", b'{"token": "rival"}')
-        wait_until(lambda: s.update(note="mine"), seconds=30)
+        wait_until(s.save_manifest, seconds=30)
     assert bucket.get("s/markers/lease-1") == b'{"token": "rival"}'
 
 
@@ -222,9 +226,10 @@ def test_without_flock_a_store_has_one_writer_and_a_killed_one_leaves_it_free(
         "import fcntl, sys, time\n"
         "from llknn_pipeline.storage import lease\n"
         "from llknn_pipeline.stores.claim import claim\n"
+        "from llknn_pipeline.stores.manifests import RunManifest\n"
         "def unsupported(*_): raise OSError(38, 'Function not implemented')\n"
         "fcntl.flock, lease.RENEWAL_SECONDS = unsupported, 0.1\n"
-        "with claim(sys.argv[1], 'run'): time.sleep(300)"
+        "with claim(sys.argv[1], RunManifest): time.sleep(300)"
     )
 
     def unsupported(*_):

@@ -9,11 +9,13 @@ import click
 
 from llknn_cluster import ClusterOptions, ClusterUsageError
 from llknn_cluster.options import QUEUE_TIMEOUT, SCHEDULER_TIMEOUT
+from llknn_pipeline.cli.help import RUNNING, options_under
 
+_option = options_under(RUNNING)
 _PEM_FILE = click.Path(exists=True, dir_okay=False)
 
 _OPTIONS = [
-    click.option(
+    _option(
         "--cluster",
         default="threads",
         show_default=True,
@@ -21,25 +23,23 @@ _OPTIONS = [
         help="threads, local (processes), a tcp:// or tls:// address, a scheduler file or a "
         "cluster file.",
     ),
-    click.option(
-        "--workers", type=int, help="Size of threads and local.  [default: the usable cores]"
-    ),
-    click.option(
+    _option("--workers", type=int, help="Size of threads and local.  [default: the usable cores]"),
+    _option(
         "--timeout",
         type=float,
         metavar="SECONDS",
         help=f"How long to wait for a scheduler, a worker or an object store.  "
         f"[default: {SCHEDULER_TIMEOUT:g}; {QUEUE_TIMEOUT:g} for a cluster file's workers]",
     ),
-    click.option(
+    _option(
         "--dashboard",
         type=int,
         metavar="PORT",
         help="Serve the Dask dashboard of local or a cluster file on this loopback port.",
     ),
-    click.option("--tls-ca-file", type=_PEM_FILE, help="Authority of a tls:// scheduler."),
-    click.option("--tls-cert", type=_PEM_FILE, help="Certificate to show to the scheduler."),
-    click.option("--tls-key", type=_PEM_FILE, help="Its key, if that is a separate file."),
+    _option("--tls-ca-file", type=_PEM_FILE, help="Authority of a tls:// scheduler."),
+    _option("--tls-cert", type=_PEM_FILE, help="Certificate to show to the scheduler."),
+    _option("--tls-key", type=_PEM_FILE, help="Its key, if that is a separate file."),
 ]
 
 

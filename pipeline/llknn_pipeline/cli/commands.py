@@ -1,24 +1,31 @@
 """The commands: options in, one function of `llknn_pipeline` called, its result printed."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import click
 
 import llknn_pipeline as pipeline
 from llknn.devices import DEVICES
-from llknn.settings import Settings
-from llknn_pipeline.cli import text
+from llknn.settings import AskedSettings
+from llknn_pipeline.cli import summaries
 from llknn_pipeline.cli.cluster_options import cluster_options
 from llknn_pipeline.cli.failures import OneLineFailures, printable
-from llknn_pipeline.cli.model_options import Command, options_of
+from llknn_pipeline.cli.help import RUNNING, Callback, options_under
 from llknn_pipeline.cli.progress import progress
 from llknn_pipeline.cli.read_options import read_options
-from llknn_pipeline.protocol import BASELINES, Protocol
+from llknn_pipeline.cli.run_summary import run_summary
+from llknn_pipeline.cli.setting_options import options_of
+from llknn_pipeline.evaluation import BASELINES
+from llknn_pipeline.protocol import SPLITTING, Protocol
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+details_option = click.option(
+    "--details", is_flag=True, help="Also print both rules, the settings, the solver and its gap."
+)
 export_option = click.option("--export", metavar="FILE", help="Write a .csv, .parquet or .jsonl.")
 out_run_option = click.option(
     "--out", metavar="RUN", help="Keep the run here. The same command then resumes it."
@@ -27,26 +34,33 @@ out_model_option = click.option("--out", metavar="MODEL", required=True, help="T
 tune_option = click.option(
     "--tune", is_flag=True, help="Choose the settings that are not given, on training rows."
 )
-device_option = click.option(
+device_option = options_under(RUNNING)(
     "--device",
     type=click.Choice(DEVICES.words, case_sensitive=False),
     help="Where the workers solve; cuda is an NVIDIA GPU.  [default: cpu]",
 )
-block_option = click.option("--block-rows", type=int, help="Test rows a task.  [default: by shape]")
+block_option = options_under(RUNNING)(
+    "--block-rows", type=int, help="Test rows a task.  [default: by shape]"
+)
 
 
-def evaluation_options(command: Command) -> Command:
+def evaluation_options(command: Callback) -> Callback:
     options = [
         click.option("--test", metavar="DATA", help="Test on this data."),
-        click.option("--test-features", metavar="NAMES", help="--features, for the test data."),
-        click.option("--test-labels", metavar="NAME_OR_FILE", help="--labels, for the test data."),
+        options_under(SPLITTING)(
+            "--test-features", metavar="NAMES", help="--features, for the test data."
+        ),
+        options_under(SPLITTING)(
+            "--test-labels", metavar="NAME_OR_FILE", help="--labels, for the test data."
+        ),
         options_of(Protocol),
         tune_option,
         click.option("--compare", metavar="NAMES", help=f"Baselines: {','.join(BASELINES)}."),
         out_run_option,
         export_option,
         json_option,
-        options_of(Settings),
+        details_option,
+        options_of(AskedSettings),
         read_options,
         cluster_options,
         device_option,
@@ -64,19 +78,20 @@ def _show(result: Any, as_json: bool, lines: Callable[[Any], Iterable[str]]) -> 
         click.echo("\n".join(map(printable, lines(result))))
 
 
-def _given(keywords: dict[str, Any]) -> dict[str, Any]:
+def _given(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
     """The options that were given, flat. The others must not override a job file's."""
-    flat: dict[str, Any] = {}
+    flat: dict[str, object] = {}
     for name, value in keywords.items():
         if name in ("read", "cluster"):
             changed = (f.name for f in fields(value) if getattr(value, f.name) != f.default)
             flat |= {field: getattr(value, field) for field in changed}
-        elif value is not None and (value or name != "tune"):
+        elif value is not None and (name, value) != ("tune", False):
             flat[name] = value
     return flat
 
 
 def _work(name: str, lines: Callable[[Any], Iterable[str]], as_json: bool, **keywords: Any) -> None:
+    """Call the function of this name, which loads only once its progress is on show."""
     with progress() as on_progress:
         result = getattr(pipeline, name)(on_progress=on_progress, **_given(keywords))
     _show(result, as_json, lines)
@@ -99,18 +114,18 @@ def main() -> None:
 @cluster_options
 def import_data(**keywords: Any) -> None:
     """Read a file or an image folder into a dataset store."""
-    _work("import_data", text.store, **keywords)
+    _work("import_data", partial(summaries.store_summary, details=False), **keywords)
 
 
 @main.command()
 @click.argument("data")
 @evaluation_options
-def evaluate(**keywords: Any) -> None:
+def evaluate(details: bool, **keywords: Any) -> None:
     """Fit and test on labelled data.
 
     With no protocol it uses the data's own split, or else five stratified folds.
     """
-    _work("evaluate", text.run, **keywords)
+    _work("evaluate", partial(run_summary, details=details), **keywords)
 
 
 @main.command()
@@ -118,13 +133,13 @@ def evaluate(**keywords: Any) -> None:
 @out_model_option
 @tune_option
 @json_option
-@options_of(Settings)
+@options_of(AskedSettings)
 @read_options
 @cluster_options
 @device_option
 def fit(**keywords: Any) -> None:
     """Fit a model on labelled data."""
-    _work("fit", text.store, **keywords)
+    _work("fit", partial(summaries.store_summary, details=False), **keywords)
 
 
 @main.command()
@@ -140,22 +155,23 @@ def fit(**keywords: Any) -> None:
     help="Leave out the rows that this run, or the runs in this folder, have labelled.",
 )
 @json_option
+@details_option
 @read_options
 @cluster_options
 @device_option
 @block_option
-def predict(**keywords: Any) -> None:
+def predict(details: bool, **keywords: Any) -> None:
     """Label data with a model."""
-    _work("predict", text.run, **keywords)
+    _work("predict", partial(run_summary, details=details), **keywords)
 
 
 @main.command()
 @click.argument("job")
 @click.option("--data", metavar="DATA", help="The data, in place of the job file's.")
 @evaluation_options
-def run(**keywords: Any) -> None:
+def run(details: bool, **keywords: Any) -> None:
     """Run a job file. Options override what it says."""
-    _work("run", text.run, **keywords)
+    _work("run", partial(run_summary, details=details), **keywords)
 
 
 @main.command()
@@ -163,15 +179,16 @@ def run(**keywords: Any) -> None:
 @json_option
 def status(run: str, as_json: bool) -> None:
     """Say how far a run is."""
-    _show(pipeline.status(run), as_json, text.status)
+    _show(pipeline.status(run), as_json, summaries.status_summary)
 
 
 @main.command()
 @click.argument("store")
 @json_option
-def info(store: str, as_json: bool) -> None:
+@details_option
+def info(store: str, as_json: bool, details: bool) -> None:
     """Describe a dataset, model or run store."""
-    _show(pipeline.info(store), as_json, text.store)
+    _show(pipeline.info(store), as_json, partial(summaries.store_summary, details=details))
 
 
 @main.command()
@@ -190,9 +207,9 @@ def report(run: str, out: str | None, as_json: bool) -> None:
 @click.option("--top", default=3, show_default=True, help="How many classes to show.")
 @json_option
 @read_options
-def explain(as_json: bool, **keywords: Any) -> None:
+def explain(**keywords: Any) -> None:
     """Show the training rows behind one decision."""
-    _show(pipeline.explain(**_given(keywords)), as_json, text.explanation)
+    _work("explain", summaries.explanation_summary, **keywords)
 
 
 @main.command()
@@ -204,7 +221,7 @@ def explain(as_json: bool, **keywords: Any) -> None:
 @device_option
 def audit(**keywords: Any) -> None:
     """Rank a model's training labels, most suspect first."""
-    _work("audit", text.audit, **keywords)
+    _work("audit", summaries.audit_summary, **keywords)
 
 
 @main.command()
@@ -216,4 +233,4 @@ def audit(**keywords: Any) -> None:
 @cluster_options
 def add(**keywords: Any) -> None:
     """Make a new model with more rows or classes."""
-    _work("add", text.store, **keywords)
+    _work("add", partial(summaries.store_summary, details=False), **keywords)

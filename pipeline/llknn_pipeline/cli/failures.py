@@ -1,14 +1,13 @@
 """Every expected failure as one line on stderr: status 2 for bad input, and 1 for a failed run."""
 
-import signal
-import threading
 from typing import Any
 
 import click
 
 from llknn.errors import InputError
-from llknn_cluster import ClusterError, ClusterUsageError
+from llknn_cluster import ClusterError, ClusterUsageError, sigterm_as_interrupt
 from llknn_cluster.errors import one_line
+from llknn_pipeline.cli.help import GroupedCommand
 from llknn_pipeline.cli.stopping import INTERRUPTED
 from llknn_pipeline.errors import RunError
 
@@ -25,11 +24,11 @@ def printable(text: str) -> str:
 
 
 class OneLineFailures(click.Group):
+    command_class = GroupedCommand
+
     def invoke(self, ctx: click.Context) -> Any:
-        if threading.current_thread() is threading.main_thread():
-            # A scheduler's SIGTERM must unwind like Ctrl-C, removing temporary folders.
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+        # A scheduler's SIGTERM must unwind like Ctrl-C, removing temporary folders.
+        ctx.with_resource(sigterm_as_interrupt())
         try:
             return super().invoke(ctx)
         except click.UsageError as error:

@@ -7,8 +7,10 @@ from typing import Any
 
 import click
 
+from llknn_pipeline.cli.help import READING, options_under
 from llknn_pipeline.readers.options import CHOICES, ReadOptions
 
+_option = options_under(READING)
 _SOURCE = "NAME_OR_FILE"
 _OPTIONS = [
     click.option(
@@ -22,43 +24,43 @@ _OPTIONS = [
         help="The labels' column (a name, 'first' or 'last'), variable, FILE[:COLUMN], or 'none'.",
     ),
     click.option("--ids", metavar=_SOURCE, help="The samples' ids, given like --labels."),
-    click.option("--groups", metavar=_SOURCE, help="The samples' groups, given like --labels."),
-    click.option(
+    _option("--groups", metavar=_SOURCE, help="The samples' groups, given like --labels."),
+    _option(
         "--exclude",
         metavar="PATTERN",
         multiple=True,
         help="Columns or files to leave out, such as '*Ambient*'. May be repeated.",
     ),
-    click.option(
+    _option(
         "--split",
         type=click.Choice(CHOICES["split"]),
         help="Read one split of a file or folder that holds both.",
     ),
-    click.option(
+    _option(
         "--skip-bad-rows", is_flag=True, help="Leave out and list rows and images that are bad."
     ),
-    click.option("--header/--no-header", default=None, help="Whether a table names its columns."),
-    click.option("--delimiter", metavar="CHARACTER", help="A text table's separator, or 'tab'."),
-    click.option("--decimal", metavar="MARK", help="A text table's decimal mark, '.' or ','."),
-    click.option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1250."),
-    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
-    click.option(
+    _option("--header/--no-header", default=None, help="Whether a table names its columns."),
+    _option("--delimiter", metavar="CHARACTER", help="A text table's separator, or 'tab'."),
+    _option("--decimal", metavar="MARK", help="A text table's decimal mark, '.' or ','."),
+    _option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1250."),
+    _option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    _option(
         "--samples-in",
         type=click.Choice(CHOICES["samples_in"]),
         help="Whether an array's samples are its rows or its columns.",
     ),
-    click.option("--first-index", type=int, help="The first column of a libsvm file, 0 or 1."),
-    click.option(
+    _option("--first-index", type=int, help="The first column of a libsvm file, 0 or 1."),
+    _option(
         "--fill-absent-chunks",
         is_flag=True,
         help="Read the absent chunks of a Zarr or HDF5 array as its fill value.",
     ),
-    click.option(
+    _option(
         "--fill-absent-columns",
         is_flag=True,
         help="Give training columns that new data lacks their training mean.",
     ),
-    click.option(
+    _option(
         "--image-size", metavar="HxW", help="Resize images to these grey pixels [default: 32x32]."
     ),
     click.option(

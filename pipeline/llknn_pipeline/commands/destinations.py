@@ -4,11 +4,17 @@ import os
 from collections.abc import Iterable
 
 from llknn.errors import InputError
+from llknn_pipeline.arguments import Location
 from llknn_pipeline.readers.images.image_folder import holds_images
 from llknn_pipeline.readers.source import Source
-from llknn_pipeline.request import Location
 from llknn_pipeline.storage.location import absolute, is_remote, lies_in
 from llknn_pipeline.stores.store import read_manifest
+
+_EXPORT_ENDINGS = (".csv", ".parquet", ".jsonl")
+
+
+def checked_export(target: Location | None, inputs: Iterable[object]) -> str | None:
+    return None if target is None else checked_file(target, _EXPORT_ENDINGS, inputs)
 
 
 def checked_file(target: Location, endings: tuple[str, ...], inputs: Iterable[object]) -> str:

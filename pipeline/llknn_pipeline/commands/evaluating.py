@@ -2,163 +2,162 @@
 
 import os
 import time
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from llknn.errors import InputError
-from llknn.settings import Settings, fixed_for_tuning
+from llknn.settings import AskedSettings
+from llknn_cluster import ClusterOptions
+from llknn_pipeline.arguments import Location, Progress
 from llknn_pipeline.class_names import match_classes
-from llknn_pipeline.commands.destinations import checked_file
+from llknn_pipeline.commands.destinations import checked_export
+from llknn_pipeline.commands.inputs import read_input
 from llknn_pipeline.commands.inspecting import REPORT, write_report
-from llknn_pipeline.commands.planning import (
-    Evaluation,
-    least_evaluation_bytes,
-    plan_evaluation,
-    without_impossible_sizes,
-)
-from llknn_pipeline.commands.workspace import workspace
+from llknn_pipeline.commands.options import repeating_command, sort_options
+from llknn_pipeline.commands.planning import least_evaluation_bytes, plan_evaluation
+from llknn_pipeline.commands.workspace import Workspace, workspace
+from llknn_pipeline.evaluation import Evaluation, EvaluationOptions, Point
 from llknn_pipeline.form import column_order
 from llknn_pipeline.protocol import Protocol
 from llknn_pipeline.readers import second_files
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.source import Source
-from llknn_pipeline.request import (
-    Location,
-    Point,
-    Progress,
-    checked_baselines,
-    checked_block_rows,
-    repeating_command,
-    sort_options,
-)
-from llknn_pipeline.stages.finishing import finish, is_whole
+from llknn_pipeline.results import RunResult
+from llknn_pipeline.stages import finishing
+from llknn_pipeline.stages.execute import execute
 from llknn_pipeline.stages.ignored_options import ignored_options
 from llknn_pipeline.storage import files
 from llknn_pipeline.storage.location import absolute
-from llknn_pipeline.stores.run import KIND, Run
+from llknn_pipeline.stores.dataset import Dataset
+from llknn_pipeline.stores.manifests import RunManifest
+from llknn_pipeline.stores.request import Request, RequestedPoint
+from llknn_pipeline.stores.run import Run
 from llknn_pipeline.stores.store import read_manifest
 
+OPTION_GROUPS = (EvaluationOptions, AskedSettings, Protocol, ReadOptions, ClusterOptions)
 
-def evaluate(
-    data: Location,
-    *,
-    test: Location | None = None,
-    test_features: str | None = None,
-    test_labels: Location | None = None,
-    out: Location | None = None,
-    export: Location | None = None,
-    tune: bool = False,
-    compare: str | Iterable[str] = (),
-    block_rows: int | None = None,
-    device: str = "cpu",
-    on_progress: Progress | None = None,
-    **options: Any,
-) -> dict[str, Any]:
-    """Evaluate on `data`, and return the metrics.
 
-    `options` are settings, the protocol, and how to read and where to run, by their Python
-    names. `cluster` may be a `distributed.Client`.
+def evaluate(data: Location, *, on_progress: Progress | None = None, **options: Any) -> RunResult:
+    """Fit and test on labelled data.
+
+    Parameters
+    ----------
+    data : str or path
+        A dataset store, or any file or folder that `import_data` reads.
+
+    on_progress : callable, default=None
+        Called with a stage's name, and how many of how many parts of it are done.
+
+    **options
+        Those of `llknn evaluate --help` by their Python names, such as `test`, `folds`, `tune`,
+        `compare`, `out` and any setting. `cluster` may be a `distributed.Client`.
+
+    Returns
+    -------
+    result : dict
+        What `--json` prints, such as `accuracy`, `splits` and `baselines`.
     """
-    read, cluster, values = sort_options(options, Settings, Protocol)
-    command = repeating_command(
-        "evaluate", [data], test=test, test_features=test_features, test_labels=test_labels,
-        tune=tune, compare=compare, block_rows=block_rows, **options,
-    )  # fmt: skip
-    job = Evaluation(
-        data, [Point.of(values)], read, cluster, test, test_features, test_labels,
-        out, export, tune, compare, block_rows, device, command=command,
-    )  # fmt: skip
-    return run_evaluation(job, on_progress)
+    read, cluster = sort_options(options, *OPTION_GROUPS)
+    own = EvaluationOptions.of(options)
+    evaluation = Evaluation(
+        data=os.fspath(data),
+        points=[Point.of(options)],
+        options=own,
+        read=read,
+        cluster=cluster,
+        command=repeating_command("evaluate", [data], options | vars(own)),
+    )
+    return run_evaluation(evaluation, on_progress)
 
 
-def run_evaluation(job: Evaluation, on_progress: Progress | None) -> dict[str, Any]:
-    began = time.perf_counter()
-    request = _request(job)
-    export = None
-    if job.export is not None:
-        from llknn_pipeline.stages.export import FORMATS
-
-        inputs = [job.data, job.test, *second_files.find(job.read).values()]
-        inputs.append(job.test_labels and second_files.file_named_by(os.fspath(job.test_labels)))
-        export = checked_file(job.export, FORMATS, inputs)
-    with workspace(job.out, KIND, job.cluster, on_progress, job.device) as space:
+def run_evaluation(job: Evaluation, on_progress: Progress | None) -> RunResult:
+    began, options = time.perf_counter(), job.options
+    request, export = _request(job), _checked_export(job)
+    with workspace(options.out, RunManifest, job.cluster, on_progress, options.device) as space:
         space.require_same(request)
-        for_training, for_test = _options_for_each(job)
-        least_bytes = partial(least_evaluation_bytes, job)
-        data = space.read(job.data, "data", for_training, labelled=True, least_bytes=least_bytes)
-        test = None
-        if job.test is not None:
-            test = space.read(job.test, "test", for_test, labelled=True, like=data.form)
-            column_order(test.form, data.form, os.fspath(job.test))
-            if match_classes(test.classes, data.classes).max() < 0:
-                raise InputError(
-                    f"{job.test} shares no label with the training data: it has such as "
-                    f"{test.classes[0]!r}, and the training data such as {data.classes[0]!r}"
-                )
-        request |= {"train": data.identity(), "test": (test or data).identity()}
+        data, test = _read_data(job, space)
+        request.train, request.test = data.identity(), (test or data).identity()
         space.require_same(request)
+
         run = Run(space.store)
-        was_whole = is_whole(run)
+        was_whole = finishing.is_whole(run)
         if not was_whole:
             seconds = {"import": time.perf_counter() - began}
-            job, left_out = without_impossible_sizes(job, data)
-            tuned, of_splits = plan_evaluation(job, request, space, run, data, test)
-            seconds |= {"tune": sum(each["seconds"] for each in tuned)} if tuned else {}
-            notes = [*data.notes, *(f"test data: {note}" for note in (test.notes if test else []))]
-            facts = {
-                "title": job.title,
-                "notes": notes + left_out + of_splits,
-                "tuned": tuned,
-                "seconds": seconds,
-            }
-            finish(run, space.runner, space.device, space.on_progress, began, **facts)
+            facts = plan_evaluation(job, request, space, run, data, test)
+            if facts["tuned"]:
+                seconds["tune"] = sum(tuning["seconds"] for tuning in facts["tuned"])
+            summary = execute(run, space.runner, space.device, space.on_progress)
+            finishing.finish(run, summary, facts, seconds, began)
+
         result = run.metrics()
         if export:
-            from llknn_pipeline.stages.export import export_run
-
-            export_run(run, export)
+            with space.stage("export"):
+                finishing.export(run, export)
             result["export"] = export
-        if job.out is not None:
-            result |= {"run": run.location, "report": f"{run.location}/{REPORT}"}
+        if options.out is not None:
+            result["run"], result["report"] = run.location, f"{run.location}/{REPORT}"
             if not (was_whole and files.kind_of(result["report"])):
-                write_report(run.location)
+                with space.stage("report"):
+                    write_report(run.location)
         return result
 
 
-def _request(job: Evaluation) -> dict[str, Any]:
-    if job.test is None and (job.test_features or job.test_labels):
+def _request(job: Evaluation) -> Request:
+    options = job.options
+    if options.test is None and (options.test_features or options.test_labels):
         raise InputError("test_features and test_labels need test data")
-    if job.test is not None and (chosen := [n for p in job.points for n in p.protocol.chosen]):
-        raise InputError(f"choose one protocol, not test data and {chosen[0]}")
-    return {
-        "task": "evaluate",
-        "points": [
-            point.settings.as_dict()
-            | point.protocol.as_dict()
-            | {"fixed": sorted(fixed_for_tuning(point.given)) if job.tune else None}
-            for point in job.points
-        ],
-        "tune": bool(job.tune),
-        "compare": checked_baselines(job.compare),
-        "block_rows": checked_block_rows(job.block_rows),
-        "keep_codes": False,
-    }
+    protocols = [name for point in job.points for name in point.protocol.chosen]
+    if options.test is not None and protocols:
+        raise InputError(f"choose one protocol, not test data and {protocols[0]}")
+    return Request(
+        task="evaluate",
+        points=[RequestedPoint.of(point, tune=options.tune) for point in job.points],
+        tune=options.tune,
+        compare=options.compare,
+        block_rows=options.block_rows,
+    )
+
+
+def _checked_export(job: Evaluation) -> str | None:
+    options = job.options
+    if options.export is None:
+        return None
+    test_labels = options.test_labels and second_files.file_named_by(options.test_labels)
+    inputs = [job.data, options.test, *second_files.find(job.read).values(), test_labels]
+    return checked_export(options.export, inputs)
+
+
+def _read_data(job: Evaluation, space: Workspace) -> tuple[Dataset, Dataset | None]:
+    """The data, and the separate test data if there is any."""
+    for_training, for_test = _options_for_each(job)
+    least_bytes = partial(least_evaluation_bytes, job)
+    data = read_input(space, job.data, "data", for_training, labelled=True, least_bytes=least_bytes)
+    if (source := job.options.test) is None:
+        return data, None
+    test = read_input(space, source, "test", for_test, labelled=True, like=data.form)
+    column_order(test.form, data.form, source)
+    if match_classes(test.classes, data.classes).max() < 0:
+        raise InputError(
+            f"{source} shares no label with the training data: it has such as "
+            f"{test.classes[0]!r}, and the training data such as {data.classes[0]!r}"
+        )
+    return data, test
 
 
 def _options_for_each(job: Evaluation) -> tuple[ReadOptions, ReadOptions]:
     """For the training and the test data. An option need be of use to only one of them."""
-    if job.test is None:
+    if (test := job.options.test) is None:
         return job.read, job.read
-    # Some options describe the training rows alone.
-    cleared: dict[str, Any] = dict.fromkeys([*second_files.find(job.read), "groups", "split"])
-    is_store = read_manifest(absolute(job.test)) is not None
-    shared = ReadOptions() if is_store else replace(job.read, **cleared)
-    useless_to_test = ignored_options(shared, Source.at(os.fspath(job.test)))
-    useless_to_training = ignored_options(job.read, Source.at(os.fspath(job.data)))
-    for_test = shared.without(useless_to_test)
+    of_training_rows = [*second_files.find(job.read), "groups", "split"]
+    is_store = read_manifest(absolute(test)) is not None
+    shared = ReadOptions() if is_store else job.read.without(of_training_rows)
+    for_test = shared.without(ignored_options(shared, Source.at(test)))
+    useless_to_training = ignored_options(job.read, Source.at(job.data))
     only_for_test = useless_to_training.keys() & for_test.given().keys()
-    labels = os.fspath(job.test_labels) if job.test_labels else for_test.labels
-    features = job.test_features or for_test.features
-    return job.read.without(only_for_test), replace(for_test, features=features, labels=labels)
+    for_test = replace(
+        for_test,
+        features=job.options.test_features or for_test.features,
+        labels=job.options.test_labels or for_test.labels,
+    )
+    return job.read.without(only_for_test), for_test

@@ -5,27 +5,29 @@ from functools import partial
 from typing import Any
 
 from llknn.errors import InputError
-from llknn_pipeline.commands.inspecting import info
+from llknn_cluster import ClusterOptions
+from llknn_pipeline.arguments import Location, Progress, no_progress, report_reading
+from llknn_pipeline.commands.inspecting import dataset_info
 from llknn_pipeline.commands.lazy_cluster import lazy_cluster
+from llknn_pipeline.commands.options import sort_options
 from llknn_pipeline.readers.images.image_folder import holds_images
+from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.source import Source
-from llknn_pipeline.request import Location, Progress, sort_options
-from llknn_pipeline.stages.ingest import Intake, ingest
+from llknn_pipeline.results import DatasetInfo
+from llknn_pipeline.stages.ingest import ingest
+from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.store import read_manifest
 
 
 def import_data(
     source: Location, out: Location, *, on_progress: Progress | None = None, **options: Any
-) -> dict[str, Any]:
+) -> DatasetInfo:
     """Read `source` into a store at `out`, and describe what was read and inferred."""
-    read, cluster, _ = sort_options(options)
+    read, cluster = sort_options(options, ReadOptions, ClusterOptions)
     origin = Source.at(os.fspath(source))
-    if (
-        (cluster.cluster != "threads" or cluster.workers)
-        and origin.kind
-        and not holds_images(origin)
-    ):
+    names_a_cluster = cluster.cluster != "threads" or cluster.workers
+    if names_a_cluster and origin.kind and not holds_images(origin):
         raise InputError(
             f"only images are imported on a cluster, and {origin} holds none; leave out --cluster "
             "and --workers"
@@ -37,10 +39,10 @@ def import_data(
             absolute(out),
             read,
             labelled=None,
-            intake=Intake(runner, on_progress and partial(on_progress, "read")),
+            intake=Intake(runner, partial(report_reading, on_progress or no_progress)),
         )
     if dataset.location != absolute(out):
         raise InputError(f"{dataset.location} is a dataset store already; use it as it is")
     if was_there:
         dataset.store.require_whole()
-    return info(out)
+    return dataset_info(dataset.location)

@@ -1,66 +1,119 @@
 """`info`, `status` and `report`, which work from a store alone."""
 
-from typing import Any
-
-from llknn_pipeline.request import Location
+from llknn.definitions import values_of
+from llknn_pipeline.arguments import Location
+from llknn_pipeline.form import Form
+from llknn_pipeline.results import (
+    DatasetInfo,
+    FinishedRunInfo,
+    Info,
+    ModelInfo,
+    RowsInfo,
+    RunInfo,
+    RunState,
+    Status,
+    StoreInfo,
+)
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.storage.lock import is_locked
 from llknn_pipeline.stores.dataset import Dataset
+from llknn_pipeline.stores.manifests import DatasetManifest, Manifest, RunManifest
+from llknn_pipeline.stores.markers import find_marker, sealed_blocks
 from llknn_pipeline.stores.run import Run
-from llknn_pipeline.stores.store import MARKERS, Store
+from llknn_pipeline.stores.store import MARKERS, Store, open_store
 
 REPORT = "report.html"
 
 
-def info(store: Location) -> dict[str, Any]:
+def info(store: Location) -> Info:
     """Describe a dataset, model or run store."""
-    opened = Store.open(absolute(store), complete=False)
-    manifest = opened.manifest
-    facts: dict[str, Any] = {"location": opened.location}
-    facts |= {name: manifest[name] for name in ("kind", "format", "complete")}
-    if manifest["kind"] == "run":
-        metrics = Run(opened).metrics() if opened.complete else {}
-        return facts | {"versions": manifest.get("versions")} | status(store) | metrics
+    opened = open_store(absolute(store), Manifest, complete=False)
+    if isinstance(opened.manifest, RunManifest):
+        return _run_info(Run(Store(opened.location, opened.manifest)))
     if not opened.complete:
-        return facts
-    if manifest["kind"] == "dataset":
-        dataset = Dataset(opened)
-        classes = dataset.classes if dataset.has_labels else []
-        facts |= {"n_rows": dataset.n_rows, "n_columns": dataset.form.width}
-        facts |= {"n_train": dataset.n_train}
-        form = dataset.form
-    else:
-        from llknn_pipeline.stores.model import ModelStore
+        return _store_info(opened)
+    describe = dataset_info if isinstance(opened.manifest, DatasetManifest) else model_info
+    return describe(opened.location)
 
-        model = ModelStore(opened)
-        head, classes, form = model.heads[0], model.classes, model.form
-        facts |= {"n_rows": model.n_rows, "n_columns": model.form.width}
-        facts |= {"n_dimensions": model.width, "solver": head.plan.solver}
-        facts |= {"settings": head.settings.as_dict(), "tuned": manifest.get("tuned", [])}
-    return facts | {
-        "columns": form.columns and list(form.columns),
-        "columns_left_out": list(form.left_out),
-        "n_classes": len(classes),
-        "classes": classes,
-        "digest": manifest["digest"],
-        "notes": manifest.get("notes", []),
+
+def dataset_info(location: str) -> DatasetInfo:
+    dataset = Dataset.open(location)
+    classes = dataset.classes if dataset.has_labels else []
+    rows = _rows_info(dataset.store, dataset.n_rows, dataset.form, classes)
+    return {**rows, "n_train": dataset.n_train}
+
+
+def model_info(location: str) -> ModelInfo:
+    from llknn_pipeline.stores.model import ModelStore  # It loads the solvers.
+
+    model = ModelStore.open(location)
+    return {
+        **_rows_info(model.store, model.n_rows, model.form, model.classes),
+        "n_dimensions": model.width,
+        "solver": model.points[0].plan.solver,
+        "settings": values_of(model.points[0].settings),
+        "tuned": model.store.manifest.tuned,
     }
 
 
-def status(run: Location) -> dict[str, Any]:
+def _store_info(store: Store) -> StoreInfo:
+    return {
+        "location": store.location,
+        "kind": store.manifest.kind,
+        "format": store.manifest.format,
+        "complete": store.complete,
+    }
+
+
+def _rows_info(store: Store, n_rows: int, form: Form, classes: list[str]) -> RowsInfo:
+    return {
+        **_store_info(store),
+        "n_rows": n_rows,
+        "n_columns": form.width,
+        "columns": None if form.columns is None else list(form.columns),
+        "columns_left_out": list(form.left_out),
+        "n_classes": len(classes),
+        "classes": classes,
+        "digest": store.manifest.digest,
+        "notes": store.manifest.notes,
+    }
+
+
+def _run_info(run: Run) -> RunInfo | FinishedRunInfo:
+    metrics = run.metrics() if run.store.complete else None
+    facts: RunInfo = {
+        **_store_info(run.store),
+        "versions": run.manifest.versions,
+        **status(run.location),
+    }
+    if metrics is None:
+        return facts
+    finished: FinishedRunInfo = {**facts, **metrics}
+    return finished
+
+
+def status(run: Location) -> Status:
     """How far a run is: "running", "interrupted", "failed", "damaged" or "complete"."""
-    opened = Run.open(absolute(run), complete=False)
-    is_running = is_locked(f"{opened.location}/{MARKERS}")
-    store = Store.open(opened.location, complete=False)  # Again, as it may just have finished.
-    blocks = {unit.marker(block) for unit in Run(store).units for block in range(unit.n_blocks)}
-    done = sum(store.marker(name, None) is not None for name in blocks & set(store.sealed_blocks()))
-    failure = store.manifest.get("failure")
-    if store.complete and not store.manifest.get("export_pending"):
-        state = "damaged" if store.damaged(store.digests.items()) else "complete"
-        done = len(blocks) if state == "complete" else done
+    location = Run.open(absolute(run), complete=False).location
+    is_running = is_locked(f"{location}/{MARKERS}")
+    opened = Run.open(location, complete=False)  # Again, as it may just have finished.
+    store, manifest = opened.store, opened.manifest
+    blocks = {unit.marker(block) for unit in opened.units for block in range(unit.n_blocks)}
+    sealed = blocks & set(sealed_blocks(location))
+    n_done = sum(find_marker(store, name, owner=None) is not None for name in sealed)
+    state: RunState
+    if manifest.complete and not manifest.export_pending:
+        state = "damaged" if store.damaged() else "complete"
+    elif is_running:
+        state = "running"
     else:
-        state = "running" if is_running else "failed" if failure else "interrupted"
-    return {"state": state, "blocks_done": done, "blocks_total": len(blocks), "failure": failure}
+        state = "failed" if manifest.failure else "interrupted"
+    return {
+        "state": state,
+        "blocks_done": len(blocks) if state == "complete" else n_done,
+        "blocks_total": len(blocks),
+        "failure": manifest.failure,
+    }
 
 
 def write_report(run: Location, *, out: Location | None = None) -> str:

@@ -1,53 +1,93 @@
 """Planning an evaluation: its splits, its tuning, and which points share a fit."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from llknn.settings import Settings
+from llknn.settings import AskedSettings, ask_again, preprocessing_key
 from llknn.splits import Split
-from llknn_cluster import ClusterOptions
 from llknn_pipeline.commands.workspace import Workspace
+from llknn_pipeline.evaluation import Evaluation
 from llknn_pipeline.protocol import DEFAULT_FOLDS, Protocol
-from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.request import (
-    Location,
-    Point,
-    checked_baselines,
-)
+from llknn_pipeline.results import RunFacts, Tuning
 from llknn_pipeline.stages import memory
 from llknn_pipeline.stages.execute import choose_block_rows
+from llknn_pipeline.stages.fit import training_set
 from llknn_pipeline.stages.splitting import make_splits, shared_groups_note
 from llknn_pipeline.stages.tuning import tuned_settings
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.run import Run, Unit
+from llknn_pipeline.stores.manifests import Locations, PointDescription, RunManifest, Unit
+from llknn_pipeline.stores.request import Request
+from llknn_pipeline.stores.run import Run
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """An evaluation as the function, the command and a job file all describe it."""
+class _Division:
+    """The splits of one protocol and seed, which the points that have those share."""
 
-    data: Location
-    points: Sequence[Point]
-    read: ReadOptions
-    cluster: ClusterOptions
-    test: Location | None = None
-    test_features: str | None = None
-    test_labels: Location | None = None
-    out: Location | None = None
-    export: Location | None = None
-    tune: bool = False
-    compare: str | Iterable[str] = ()
-    block_rows: int | None = None
-    device: str = "cpu"
-    title: str | None = None
-    command: str | None = None
+    numbers: range  # Among the run's splits.
+    words: str
 
 
-def without_impossible_sizes(job: Evaluation, data: Dataset) -> tuple[Evaluation, list[str]]:
+@dataclass(frozen=True)
+class _PointOnSplit:
+    point: int
+    split: int
+    settings: AskedSettings
+
+
+def plan_evaluation(
+    job: Evaluation,
+    request: Request,
+    space: Workspace[RunManifest],
+    run: Run,
+    data: Dataset,
+    test: Dataset | None,
+) -> RunFacts:
+    """Split, check the cluster, tune, and write the plan."""
+    job, left_out_notes = _without_impossible_sizes(job, data)
+    splits, divisions = _divide(job, data, test)
+    tested = test or data
+    sizes = [[len(splits[number][0]) for number in division.numbers] for division in divisions]
+    _check_cluster(job, space, [data.location, tested.location], data, sizes)
+
+    manifest, test_source = space.manifest, job.options.test
+    manifest.sources = Locations(
+        train=absolute(job.data), test=test_source and absolute(test_source)
+    )
+    manifest.inputs = Locations(
+        train=space.refer_to(data.location), test=space.refer_to(tested.location)
+    )
+    manifest.command, manifest.export_pending = job.command, job.options.export is not None
+    manifest.points = [
+        PointDescription(varies=point.varies, paper=point.paper, protocol=division.words)
+        for point, division in zip(job.points, divisions, strict=True)
+    ]
+    space.begin(request)
+
+    pairs = [
+        _PointOnSplit(number, split, point.settings)
+        for number, (point, division) in enumerate(zip(job.points, divisions, strict=True))
+        for split in division.numbers
+    ]
+    tuned = _tune(job, space, data, splits, pairs) if job.options.tune else []
+    for at, tuning in enumerate(tuned):
+        pairs[at] = replace(pairs[at], settings=ask_again(pairs[at].settings, tuning["chosen"]))
+
+    trained_rows = np.unique(np.concatenate([train for train, _ in splits]))
+    run.write_plan(
+        [data.classes[index] for index in np.unique(data.labels()[trained_rows])],
+        tested,
+        [{"train": train, "test": test_rows} for train, test_rows in splits],
+        _units(job, pairs, splits, data.form.width, space.first_device),
+    )
+    test_notes = [f"test data: {note}" for note in test.notes] if test else []
+    notes = data.notes + test_notes + left_out_notes + shared_groups_note(data, test, splits)
+    return {"title": job.title, "notes": notes, "tuned": tuned}
+
+
+def _without_impossible_sizes(job: Evaluation, data: Dataset) -> tuple[Evaluation, list[str]]:
     """A sweep over training sizes runs on smaller data too, as far as its classes allow."""
     counts = np.bincount(data.labels())
     most = min(counts.min(), counts.max() - 1)
@@ -60,81 +100,71 @@ def without_impossible_sizes(job: Evaluation, data: Dataset) -> tuple[Evaluation
     return replace(job, points=points), [note]
 
 
-def plan_evaluation(
-    job: Evaluation,
-    request: dict[str, Any],
-    space: Workspace,
-    run: Run,
-    data: Dataset,
-    test: Dataset | None,
-) -> tuple[list[dict[str, Any]], list[str]]:
-    """Split, check the cluster, tune, and write the plan. Returns what tuning chose, and notes."""
+def _divide(
+    job: Evaluation, data: Dataset, test: Dataset | None
+) -> tuple[list[Split], list[_Division]]:
+    """The run's splits, and each point's division."""
     splits: list[Split] = []
-    divisions: dict[tuple, tuple[range, str]] = {}
-    of_point = []
-    for point in job.points:
-        key = (*point.protocol.as_dict().values(), point.settings.seed)
-        if key not in divisions:
-            made, words = make_splits(point.protocol, point.settings.seed, data, test)
-            divisions[key] = range(len(splits), len(splits) + len(made)), words
-            splits += made
-        of_point.append(divisions[key])
-    inputs = {"train": data.location, "test": (test or data).location}
-    sizes = [[len(splits[number][0]) for number in made] for made, _ in of_point]
-    _check_cluster(job, space, list(inputs.values()), data, sizes)
-    space.begin(
-        request,
-        inputs={role: space.refer_to(location) for role, location in inputs.items()},
-        sources={"train": absolute(job.data), "test": job.test and absolute(job.test)},
-        command=job.command,
-        export_pending=job.export is not None,
-        points=[
-            {"varies": point.varies, "paper": point.paper, "protocol": words}
-            for point, (_, words) in zip(job.points, of_point, strict=True)
-        ],
-    )
+    divisions: dict[tuple[Protocol, int], _Division] = {}
+    keys = [(point.protocol, point.settings.seed) for point in job.points]
+    for protocol, seed in dict.fromkeys(keys):
+        made, words = make_splits(protocol, seed, data, test)
+        divisions[protocol, seed] = _Division(range(len(splits), len(splits) + len(made)), words)
+        splits += made
+    return splits, [divisions[key] for key in keys]
 
-    tuned: list[dict[str, Any]] = []
-    fits: dict[tuple[int, tuple], dict[int, dict[str, Any]]] = {}
-    pairs = [(number, split) for number, (made, _) in enumerate(of_point) for split in made]
-    for number, split in pairs:
-        variant = job.points[number].given
-        if job.tune:
-            space.on_progress("tune", len(tuned), len(pairs))
-            marker = f"tune-{number}-{split}"
-            tuned.append(
-                tuned_settings(
-                    space.store, marker, data, splits[split][0], variant, space.runner, job.device
-                )
-            )
-            variant = variant | tuned[-1]["chosen"]
-            space.on_progress("tune", len(tuned), len(pairs))
-        fits.setdefault((split, Settings.of(variant).key("preprocessing")), {})[number] = variant
 
-    units, rows_in_run = [], sum(len(splits[split][1]) for split, _ in fits)
-    for number, ((split, _), variants) in enumerate(fits.items()):
+def _tune(
+    job: Evaluation,
+    space: Workspace,
+    data: Dataset,
+    splits: list[Split],
+    pairs: list[_PointOnSplit],
+) -> list[Tuning]:
+    tuned: list[Tuning] = []
+    space.on_progress("tune", 0, len(pairs))
+    for pair in pairs:
+        marker, point = f"tune-{pair.point}-{pair.split}", job.points[pair.point]
+        training, _ = training_set(data, splits[pair.split][0])
+        tuned.append(
+            tuned_settings(space.store, marker, training, point, space.runner, space.device)
+        )
+        space.on_progress("tune", len(tuned), len(pairs))
+    return tuned
+
+
+def _units(
+    job: Evaluation, pairs: list[_PointOnSplit], splits: list[Split], columns: int, device: str
+) -> list[Unit]:
+    """One for each split and preprocessing."""
+    sharing: dict[tuple[int, tuple], list[_PointOnSplit]] = {}
+    for pair in pairs:
+        sharing.setdefault((pair.split, preprocessing_key(pair.settings)), []).append(pair)
+    units, rows_in_run = [], sum(len(splits[split][1]) for split, _ in sharing)
+    for number, ((split, _), own) in enumerate(sharing.items()):
         n_train, n_test = map(len, splits[split])
-        shape = memory.Shape.before_fit(
-            n_train, data.form.width, Settings.of(next(iter(variants.values())))
-        )
-        block_rows = job.block_rows or choose_block_rows(
-            n_train, shape.dimensions, rows_in_run, space.first_device
-        )
+        dimensions = memory.Shape.before_fit(n_train, columns, own[0].settings).dimensions
+        usual_block_rows = choose_block_rows(n_train, dimensions, rows_in_run, device)
         units.append(
-            Unit(number, split, list(variants), list(variants.values()), f"models/{number}",
-                 n_train, n_test, min(block_rows, n_test))
-        )  # fmt: skip
-    trained = np.unique(data.labels()[np.unique(np.concatenate([train for train, _ in splits]))])
-    rows = [{"train": train, "test": tested} for train, tested in splits]
-    run.write_plan([data.classes[index] for index in trained], test or data, rows, units)
-    return tuned, shared_groups_note(data, test, splits)
+            Unit(
+                number=number,
+                split=split,
+                points=[pair.point for pair in own],
+                settings=[pair.settings for pair in own],
+                model=f"models/{number}",
+                n_train=n_train,
+                n_test=n_test,
+                block_rows=min(job.options.block_rows or usual_block_rows, n_test),
+            )
+        )
+    return units
 
 
 def least_evaluation_bytes(job: Evaluation, n_rows: int, columns: int) -> int:
     """What the evaluation needs at the least, if its data has this many rows."""
 
     def fewest_training_rows(protocol: Protocol) -> int:
-        if job.test is not None:
+        if job.options.test is not None:
             return n_rows
         if protocol.train_per_class:
             return min(n_rows, 2 * protocol.train_per_class)
@@ -143,7 +173,9 @@ def least_evaluation_bytes(job: Evaluation, n_rows: int, columns: int) -> int:
         n_folds = protocol.folds or protocol.group_folds or DEFAULT_FOLDS
         return n_rows - n_rows // n_folds
 
-    fits = {(fewest_training_rows(p.protocol), p.preprocessing): p for p in job.points}
+    fits = {
+        (fewest_training_rows(p.protocol), preprocessing_key(p.settings)): p for p in job.points
+    }
     return max(
         memory.least_fit_bytes(size, columns, point.settings) for (size, _), point in fits.items()
     )
@@ -153,25 +185,25 @@ def _check_cluster(
     job: Evaluation, space: Workspace, inputs: list[str], data: Dataset, sizes: list[list[int]]
 ) -> None:
     """`sizes` holds, for each point, the training rows of each of its splits."""
-    fits: dict[tuple, list[Settings]] = {}
+    fits: dict[tuple, list[AskedSettings]] = {}
     for point, own in zip(job.points, sizes, strict=True):
-        fits.setdefault((max(own), point.preprocessing), []).append(point.settings)
+        fits.setdefault((max(own), preprocessing_key(point.settings)), []).append(point.settings)
     columns, models, tasks = data.form.width, [], []
-    for (n_rows, _), variants in fits.items():
-        shape = memory.Shape.before_fit(n_rows, columns, variants[0])
-        if job.tune:  # Each point may come to have a kernel of its own.
-            shape = memory.tuned_shape(shape, variants[0])
-            models.append(sum(memory.model_bytes(shape, [each]) for each in variants))
+    for (n_rows, _), points in fits.items():
+        shape = memory.Shape.before_fit(n_rows, columns, points[0])
+        if job.options.tune:  # Each point may come to have a kernel of its own.
+            shape = memory.tuned_shape(shape, points[0])
+            models.append(sum(memory.model_bytes(shape, [each]) for each in points))
             tasks.append(memory.tuning_bytes(n_rows, columns))
         else:
-            models.append(memory.model_bytes(shape, variants))
-        tasks.append(memory.solve_bytes(shape, variants, job.block_rows or 4096))
-        tasks.append(memory.fit_bytes(shape, variants))
+            models.append(memory.model_bytes(shape, points))
+        tasks.append(memory.solve_bytes(shape, points, job.options.block_rows))
+        tasks.append(memory.fit_bytes(shape, points))
     # With several fits, each thread may be on a model of its own, beside two that are kept.
     is_shared = len(fits) == 1 and max(map(len, sizes)) == 1
     shared, own_model = (max(models), 0) if is_shared else (2 * max(models), max(models))
     baselines = [
         memory.baseline_bytes(name, max(map(max, sizes)), columns, len(data.classes))
-        for name in checked_baselines(job.compare)
+        for name in job.options.compare
     ]
     space.check_cluster(inputs, shared, max([max(tasks) + own_model, *baselines]))

@@ -9,29 +9,29 @@ import numpy as np
 import scipy.sparse
 
 from llknn.errors import InputError
-from llknn_pipeline.commands.destinations import checked_file
+from llknn_cluster import ClusterOptions
+from llknn_pipeline.arguments import Location, Progress
+from llknn_pipeline.commands.destinations import checked_export
+from llknn_pipeline.commands.inputs import read_input
+from llknn_pipeline.commands.options import repeating_command, sort_options
 from llknn_pipeline.commands.workspace import Workspace, workspace
+from llknn_pipeline.evaluation import checked_block_rows
 from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.readers import second_files
-from llknn_pipeline.request import (
-    Location,
-    Progress,
-    checked_block_rows,
-    repeating_command,
-    sort_options,
-)
-from llknn_pipeline.stages import memory
-from llknn_pipeline.stages.execute import choose_block_rows
-from llknn_pipeline.stages.export import FORMATS, export_run
-from llknn_pipeline.stages.finishing import finish, is_whole
+from llknn_pipeline.readers.options import ReadOptions
+from llknn_pipeline.results import RunFacts, RunResult
+from llknn_pipeline.stages import finishing, memory
+from llknn_pipeline.stages.execute import choose_block_rows, execute
 from llknn_pipeline.stages.history import History, id_source_of
-from llknn_pipeline.stages.selection import LeftOut
+from llknn_pipeline.stages.selection import describe_left_out
 from llknn_pipeline.storage import files
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.dataset import Dataset
+from llknn_pipeline.stores.manifests import LeftOut, Locations, PointDescription, RunManifest, Unit
 from llknn_pipeline.stores.model import ModelStore
+from llknn_pipeline.stores.request import Request
 from llknn_pipeline.stores.row_keys import keys_of_rows
-from llknn_pipeline.stores.run import KIND, Run, Unit
+from llknn_pipeline.stores.run import Run
 
 
 def predict(
@@ -46,14 +46,48 @@ def predict(
     device: str = "cpu",
     on_progress: Progress | None = None,
     **options: Any,
-) -> dict[str, Any]:
-    """Label `data`, and return a summary, with metrics where `data` has labels.
+) -> RunResult:
+    """Label data with a stored model.
 
-    `skip_done` names earlier runs, or folders of them, whose rows are left out. `options` say
-    how to read and where to run; `cluster` may be a `distributed.Client`.
+    Parameters
+    ----------
+    model : str or path
+        A model store, as `fit` writes it.
+
+    data : str or path
+        A dataset store, or any file or folder that `import_data` reads.
+
+    out : str or path, default=None
+        Where to keep the run. The same call then resumes it.
+
+    export : str or path, default=None
+        A .csv, .parquet or .jsonl file for the labels. This or `out` is needed.
+
+    keep_codes : bool, default=False
+        Store the sparse codes in the run, for `load_codes`.
+
+    skip_done : str, path or list of them, default=()
+        Earlier runs, or folders of them, whose rows are left out.
+
+    block_rows : int, default=None
+        Test rows a task. By default it follows from the shapes.
+
+    device : "cpu" or "cuda", default="cpu"
+        Where the workers solve.
+
+    on_progress : callable, default=None
+        Called with a stage's name, and how many of how many parts of it are done.
+
+    **options
+        How to read and where to run. `cluster` may be a `distributed.Client`.
+
+    Returns
+    -------
+    result : dict
+        What `--json` prints, with metrics such as `accuracy` where `data` has labels.
     """
     began = time.perf_counter()
-    read, cluster, _ = sort_options(options)
+    read, cluster = sort_options(options, ReadOptions, ClusterOptions)
     earlier = [skip_done] if isinstance(skip_done, str | os.PathLike) else list(skip_done)
     if out is None and (export is None or keep_codes or earlier):
         raise InputError(
@@ -61,89 +95,92 @@ def predict(
         )
     stored = ModelStore.open(absolute(model))
     if export is not None:
-        inputs = [data, *second_files.find(read).values(), *stored.sources]
-        export = checked_file(export, FORMATS, inputs)
-    request: dict[str, Any] = {
-        "task": "predict",
-        "model": stored.digest,
-        "keep_codes": bool(keep_codes),
-        "skip_done": [absolute(location) for location in earlier],
-        "block_rows": checked_block_rows(block_rows),
-        "compare": [],
-    }
-    command = repeating_command(
-        "predict",
-        [model, data],
-        keep_codes=keep_codes,
-        skip_done=earlier,
-        block_rows=block_rows,
-        **options,
+        export = checked_export(export, [data, *second_files.find(read).values(), *stored.sources])
+    request = Request(
+        task="predict",
+        model=stored.digest,
+        keep_codes=bool(keep_codes),
+        skip_done=[absolute(location) for location in earlier],
+        block_rows=checked_block_rows(block_rows),
     )
-    with workspace(out, KIND, cluster, on_progress, device) as space:
+    own_options = {"keep_codes": keep_codes, "skip_done": earlier, "block_rows": block_rows}
+
+    with workspace(out, RunManifest, cluster, on_progress, device) as space:
         space.require_same(request)
         history = None
         if earlier:
-            _require_own_export(space, export)
-            history = _read_history(space, request["skip_done"], stored)
-        dataset = space.read(data, "data", read, labelled=False, like=stored.form, history=history)
+            _require_own_export(space.manifest, export)
+            history = _read_history(space, request.skip_done, stored)
+        dataset = read_input(
+            space, data, "data", read, labelled=False, like=stored.form, history=history
+        )
         column_order(dataset.form, stored.form, os.fspath(data))
-        request |= {"test": dataset.identity()}
+        request.test = dataset.identity()
         space.require_same(request)
-        run = Run(space.store)
-        if not is_whole(run):
+
+        run, manifest = Run(space.store), space.manifest
+        if not finishing.is_whole(run):
             seconds = {"import": time.perf_counter() - began}
-            rows, facts = np.arange(dataset.n_rows), {"notes": dataset.notes, "skipped": 0}
             if history:
                 history.require_same_ids(dataset, data)
-                rows, left_out = _rows_to_label(dataset, stored.form, history)
-                facts["notes"] = [*dataset.notes, *history.notes]
-                facts["skipped"] = left_out.n_rows
-                facts["skipped_by_another_model"] = left_out.n_by_another_model
-            unit = _plan_unit(space, stored, dataset, len(rows), request["block_rows"])
-            space.begin(
-                request,
-                inputs={"test": space.refer_to(dataset.location)},
-                sources={"model": stored.location, "test": absolute(data)},
-                command=command,
-                export=export,
-                export_pending=export is not None,
-                id_source=id_source_of(dataset),
-                points=[{"varies": {}, "paper": {}, "protocol": "a stored model"}],
-            )
-            run.write_plan(stored.classes, dataset, [{"test": rows}], [unit])
-            finish(run, space.runner, device, space.on_progress, began, seconds=seconds, **facts)
-        result = run.metrics() | ({} if out is None else {"run": run.location})
+            row_numbers, facts = _rows_to_label(dataset, stored.form, history)
+            unit = _plan_unit(space, stored, dataset, len(row_numbers), request.block_rows)
+            manifest.sources = Locations(model=stored.location, test=absolute(data))
+            manifest.inputs = Locations(test=space.refer_to(dataset.location))
+            manifest.command = repeating_command("predict", [model, data], own_options | options)
+            manifest.export, manifest.export_pending = export, export is not None
+            manifest.id_source = id_source_of(dataset)
+            manifest.points = [PointDescription(protocol="a stored model")]
+            space.begin(request)
+            run.write_plan(stored.classes, dataset, [{"test": row_numbers}], [unit])
+            summary = execute(run, space.runner, device, space.on_progress)
+            finishing.finish(run, summary, facts, seconds, began)
+
+        result = run.metrics()
+        if out is not None:
+            result["run"] = run.location
         if export is not None:
-            export_run(run, export)
+            with space.stage("export"):
+                finishing.export(run, export)
             result["export"] = export
         return result
 
 
-def _require_own_export(space: Workspace, export: str | None) -> None:
-    if export and space.store.manifest.get("export") != export and files.kind_of(export):
+def _require_own_export(manifest: RunManifest, export: str | None) -> None:
+    if export and manifest.export != export and files.kind_of(export):
         raise InputError(
             f"{export} exists, and this run leaves out the rows that it may hold; give each "
             "run its own export"
         )
 
 
-def _read_history(space: Workspace, earlier: list[str], stored: ModelStore) -> History:
+def _read_history(space: Workspace[RunManifest], earlier: list[str], stored: ModelStore) -> History:
     """The runs that had finished when this one first chose its rows."""
-    manifest = space.store.manifest
     others = [location for location in earlier if location != space.store.location]
-    history = History(others, stored.form, stored.digest, manifest.get("history_until"))
-    if "history_until" not in manifest and not space.store.complete:
-        space.store.update(history_until=history.until)
+    history = History(others, stored.form, stored.digest, space.manifest.history_until)
+    if space.manifest.history_until is None and not space.store.complete:
+        space.manifest.history_until = history.until
+        space.store.save_manifest()
     return history
 
 
-def _rows_to_label(dataset: Dataset, form: Form, history: History) -> tuple[np.ndarray, LeftOut]:
-    rows = np.arange(dataset.n_rows)
-    if left_out := dataset.store.manifest.get("left_out"):  # Its import kept only the new rows.
-        return rows, LeftOut(**left_out)
-    keys = keys_of_rows(dataset, form, rows)
-    is_wanted = history.to_label(keys)
-    return rows[is_wanted], LeftOut.of(keys[~is_wanted], history)
+def _rows_to_label(
+    dataset: Dataset, form: Form, history: History | None
+) -> tuple[np.ndarray, RunFacts]:
+    row_numbers = np.arange(dataset.n_rows)
+    if history is None:
+        return row_numbers, {"notes": dataset.notes, "skipped": 0}
+    # An import by this command has kept only the new rows. A dataset store has all.
+    left_out: LeftOut | None = dataset.store.manifest.left_out
+    if left_out is None:
+        keys = keys_of_rows(dataset, form, row_numbers)
+        is_wanted = history.to_label(keys)
+        row_numbers, left_out = row_numbers[is_wanted], describe_left_out(keys[~is_wanted], history)
+    return row_numbers, {
+        "notes": [*dataset.notes, *history.notes],
+        "skipped": left_out.n_rows,
+        "skipped_by_another_model": left_out.n_by_another_model,
+    }
 
 
 def _plan_unit(
@@ -152,13 +189,25 @@ def _plan_unit(
     usual = choose_block_rows(stored.n_rows, stored.width, n_test, space.first_device)
     block_rows = min(block_rows or usual, n_test)
     if n_test:
-        head, shape = stored.heads[0], memory.Shape(stored.n_rows, stored.form.width, stored.width)
+        point, shape = (
+            stored.points[0],
+            memory.Shape(stored.n_rows, stored.form.width, stored.width),
+        )
         space.check_cluster(
             [stored.location, dataset.location],
-            memory.model_bytes(shape, [head.settings], head.plan),
-            memory.solve_bytes(shape, [head.settings], block_rows, head.plan),
+            memory.model_bytes(shape, [point.settings], point.plan),
+            memory.solve_bytes(shape, [point.settings], block_rows, point.plan),
         )
-    return Unit(0, 0, [0], [{}], stored.location, stored.n_rows, n_test, block_rows or 1)
+    return Unit(
+        number=0,
+        split=0,
+        points=[0],
+        settings=[],
+        model=stored.location,
+        n_train=stored.n_rows,
+        n_test=n_test,
+        block_rows=block_rows or 1,
+    )
 
 
 def load_codes(run: Location) -> scipy.sparse.csr_matrix:

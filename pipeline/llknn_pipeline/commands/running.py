@@ -1,78 +1,98 @@
 """`run`: do what a job file says."""
 
 import os
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from llknn.definitions import names_of
 from llknn.errors import InputError
-from llknn.settings import Settings
-from llknn_pipeline.commands.evaluating import run_evaluation
-from llknn_pipeline.commands.planning import Evaluation
-from llknn_pipeline.job_file import read_job
-from llknn_pipeline.protocol import Protocol
+from llknn.settings import AskedSettings
+from llknn_pipeline.arguments import Location, Progress
+from llknn_pipeline.commands.evaluating import OPTION_GROUPS, run_evaluation
+from llknn_pipeline.commands.options import repeating_command, sort_options
+from llknn_pipeline.commands.predicting import predict
+from llknn_pipeline.evaluation import Evaluation, EvaluationOptions, pick
+from llknn_pipeline.job_file import PredictionJob, read_job
+from llknn_pipeline.protocol import KINDS, Protocol
 from llknn_pipeline.readers import second_files
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.request import Location, Progress, names_of, repeating_command, sort_options
-
-_OWN = (
-    "data",
-    "test",
-    "test_features",
-    "test_labels",
-    "out",
-    "export",
-    "tune",
-    "compare",
-    "block_rows",
-    "device",
-)
+from llknn_pipeline.results import RunResult
+from llknn_pipeline.sweep import points_of
 
 
 def run(
     job: Location,
     *,
+    data: Location | None = None,
     on_progress: Progress | None = None,
     **options: Any,
-) -> dict[str, Any]:
-    """Run a job file, and return the metrics. Any keyword of `evaluate` overrides the file's."""
-    parsed = read_job(os.fspath(job))
-    given = {name: options.pop(name) for name in _OWN if name in options}
-    given = {name: value for name, value in given.items() if value is not None}
-    keys = dict(parsed.keys)
-    if "test" in given or options.keys() & Protocol.KINDS:
-        keys = {name: value for name, value in keys.items() if not name.startswith("test")}
-    if "data" in given and "data" in keys:
-        # The file's label and id files describe the file's data.
-        for role in second_files.find(ReadOptions(**parsed.read)):
-            del parsed.read[role]
-    keys = _with_time(keys | given)
-    if "data" not in keys:
+) -> RunResult:
+    """Run a job file, and return the metrics. `data`, and any option of `evaluate`, override it."""
+    file = read_job(os.fspath(job))
+    own_names = names_of(EvaluationOptions)
+    given = {
+        name: value for name, value in options.items() if not (name in own_names and value is None)
+    }
+    if (source := data or file.data) is None:
         raise InputError(f"{job} names no data; give it with --data")
-    read, cluster, overrides = sort_options(parsed.read | options, Settings, Protocol)
-    if parsed.task == "evaluate":
-        points = parsed.points(overrides, has_test=given.get("test") is not None)
-        described = {name: keys[name] for name in names_of(Evaluation) if name in keys}
-        command = repeating_command("run", [job], **given, **options)
-        described |= {"points": points, "read": read, "cluster": cluster, "command": command}
-        return run_evaluation(Evaluation(**described), on_progress)
+    reading = dict(file.read)
+    if data and file.data:  # The file's label and id files describe the file's data.
+        for role in second_files.find(ReadOptions(**reading)):
+            del reading[role]
+    read, cluster = sort_options(reading | given, *OPTION_GROUPS)
+    if isinstance(file, PredictionJob):
+        return _predict(file, source, given, vars(read) | vars(cluster), on_progress)
 
-    from llknn_pipeline.commands.predicting import predict
+    from_file = dict(pick(vars(file), EvaluationOptions))
+    if "test" in given or given.keys() & KINDS:  # Another protocol replaces the file's test data.
+        from_file |= {"test": None, "test_features": None, "test_labels": None}
+    overrides = {**pick(given, AskedSettings), **pick(given, Protocol)}
+    evaluation = Evaluation(
+        data=os.fspath(source),
+        points=points_of(file, overrides, has_test="test" in given),
+        options=EvaluationOptions.of(_with_time(from_file | given)),
+        read=read,
+        cluster=cluster,
+        command=repeating_command("run", [job], {"data": data, **given}),
+        title=file.title,
+    )
+    return run_evaluation(evaluation, on_progress)
 
-    of_evaluations = ("test", "test_features", "test_labels", "tune", "compare")
-    if misplaced := [*overrides, *(name for name in of_evaluations if name in keys)]:
-        raise InputError(f"{misplaced[0]} does not apply to a predict job, whose model is fitted")
-    keys.pop("title", None)
-    return predict(**keys, **vars(read), **vars(cluster), on_progress=on_progress)
+
+def _predict(
+    file: PredictionJob,
+    data: Location,
+    given: Mapping[str, Any],
+    reading_and_cluster: Mapping[str, Any],
+    on_progress: Progress | None,
+) -> RunResult:
+    for name in given.keys() - {*names_of(PredictionJob), *reading_and_cluster}:
+        raise InputError(f"{name} does not apply to a predict job, whose model is fitted")
+    own = _with_time({**vars(file), **pick(given, PredictionJob)})
+    return predict(
+        file.model,
+        data,
+        out=own["out"],
+        export=own["export"],
+        keep_codes=file.keep_codes,
+        skip_done=file.skip_done or (),
+        block_rows=own["block_rows"],
+        device=own["device"],
+        on_progress=on_progress,
+        **reading_and_cluster,
+    )
 
 
-def _with_time(keys: dict[str, Any]) -> dict[str, Any]:
+def _with_time(options: Mapping[str, Any]) -> Mapping[str, Any]:
     """Fill `{date}` and `{time}` in outputs, so that a scheduled job makes a new run each time."""
     now = datetime.now(UTC)
-    filled = {
-        name: os.fspath(keys[name])
-        .replace("{date}", f"{now:%Y-%m-%d}")
-        .replace("{time}", f"{now:%H%M%S}")
-        for name in ("out", "export")
-        if name in keys
+
+    def filled(location: Location) -> str:
+        dated = os.fspath(location).replace("{date}", f"{now:%Y-%m-%d}")
+        return dated.replace("{time}", f"{now:%H%M%S}")
+
+    outputs = {
+        name: filled(options[name]) for name in ("out", "export") if options[name] is not None
     }
-    return keys | filled
+    return {**options, **outputs}

@@ -1,107 +1,75 @@
 """What a command holds while it works: a locked store, and a cluster."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from importlib.metadata import version
-from typing import Any
+from typing import Generic, TypeVar
 
 from llknn.errors import InputError
-from llknn.settings import spell
-from llknn_cluster import ClusterOptions, Runner, private_folder
+from llknn_cluster import ClusterOptions, Runner, package_versions, private_folder
+from llknn_pipeline.arguments import Location, Progress, no_progress
 from llknn_pipeline.commands.lazy_cluster import lazy_cluster, worker_fault
-from llknn_pipeline.errors import DamagedStoreError, StorageError
-from llknn_pipeline.form import Form
-from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.request import Location, Progress
-from llknn_pipeline.stages.history import History
-from llknn_pipeline.stages.ingest import Intake, ingest
+from llknn_pipeline.errors import StorageError
 from llknn_pipeline.stages.memory import PROCESS_BYTES
 from llknn_pipeline.storage import files, remote
-from llknn_pipeline.storage.location import absolute, lies_in
+from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.claim import claim, discard
-from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.store import Store, read_manifest
+from llknn_pipeline.stores.digests import fingerprint
+from llknn_pipeline.stores.manifests import JobManifest, RunManifest
+from llknn_pipeline.stores.request import Request, differences
+from llknn_pipeline.stores.store import Store
 
-_PACKAGES = ("llknn", "numpy", "scipy", "numba", "zarr", "dask")
-# A smaller need is left to the full check after the import, so that no cluster opens early.
-_WORTH_AN_EARLY_CHECK_BYTES = 1 << 30
+Kind = TypeVar("Kind", bound=JobManifest)
+_SHOWN_DIFFERENCES = 5
 
 
-class Workspace:
+class Workspace(Generic[Kind]):
     def __init__(
-        self, store: Store, runner: Runner, device: str, on_progress: Progress | None
+        self, store: Store[Kind], runner: Runner, device: str, on_progress: Progress
     ) -> None:
-        self.store, self.runner, self.device = store, runner, device
+        self.store, self.manifest, self.runner, self.device = store, store.manifest, runner, device
         # A run may go on on another device, but keeps the blocks that it began with.
-        self.first_device: str = store.manifest.get("device", device)
-        self._on_progress = on_progress
-        self._checked_bytes = _WORTH_AN_EARLY_CHECK_BYTES
+        self.first_device = store.manifest.device or device
         self.copies: list[str] = []  # The dataset stores that this command wrote within its own.
+        self._on_progress = on_progress
 
     def on_progress(self, stage: str, done: int, total: int) -> None:
         # While remote workers do the writing, this is where a driver notices a lost lease.
         files.require_lock(f"{self.store.location}/")
-        if self._on_progress:
-            self._on_progress(stage, done, total)
+        self._on_progress(stage, done, total)
 
-    def read(
-        self,
-        source: Location,
-        name: str,
-        options: ReadOptions,
-        *,
-        labelled: bool,
-        like: Form | None = None,
-        history: History | None = None,
-        least_bytes: Callable[[int, int], int] | None = None,
-    ) -> Dataset:
-        """A dataset store as it is, or any other data as a store `name` within this one.
-
-        `least_bytes(n_rows, width)` is the memory that the job needs if the data is that large.
-        """
-        target = f"{self.store.location}/{name}"
-
-        def require_memory(n_rows: int, width: int) -> None:
-            if least_bytes and (needed := least_bytes(n_rows, width)) > self._checked_bytes:
-                self.check_cluster([], needed, 0)
-                self._checked_bytes = int(1.25 * needed)
-
-        if not lies_in(absolute(source), target) and not _is_whole_or_unfinished(target):
-            discard(target)
-            self.copies.append(target)
-        on_progress = partial(self.on_progress, "read")
-        is_for_training = self.store.manifest["kind"] == "model"
-        intake = Intake(self.runner, on_progress, history, require_memory, is_for_training)
-        return ingest(
-            os.fspath(source), target, options, labelled=labelled, like=like, intake=intake
-        )
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Report a stage that has only one part."""
+        self.on_progress(name, 0, 1)
+        yield
+        self.on_progress(name, 1, 1)
 
     def refer_to(self, location: str) -> str:
         """A name within this store, so that it can be moved, or else the location itself."""
         return location.removeprefix(f"{self.store.location}/")
 
-    def require_same(self, request: dict[str, Any]) -> None:
-        """Refuse to go on in a store that was begun with another value for any of these keys."""
-        stored = self.store.manifest.get("request")
-        if stored and (found := differences(stored, request)):
+    def require_same(self, request: Request) -> None:
+        """Refuse to go on in a store that was begun with another request."""
+        if self.manifest.request and (found := differences(self.manifest.request, request)):
             raise InputError(
                 f"{self.store.location} was made with other inputs or settings "
-                f"({'; '.join(found[:5])}); give another --out, or remove it"
+                f"({'; '.join(found[:_SHOWN_DIFFERENCES])}); give another --out, or remove it"
             )
 
-    def begin(self, request: dict[str, Any], **fields: Any) -> None:
-        """Record the request, and the package versions that answer it."""
-        versions = {name: version(name) for name in _PACKAGES}
-        begun_by = self.store.manifest.get("versions", versions)["llknn"]
+    def begin(self, request: Request) -> None:
+        """Save the manifest, with the request and the package versions that answer it."""
+        manifest, versions = self.manifest, package_versions()
+        begun_by = (manifest.versions or versions)["llknn"]
         if begun_by != versions["llknn"]:
             raise InputError(
                 f"{self.store.location} was begun by llknn {begun_by}; finish it with that "
                 "release, or give another --out"
             )
-        fields |= {"request": request, "versions": versions, "device": self.first_device}
-        self.store.update(complete=False, failure=None, **fields)
+        manifest.request, manifest.identity = request, fingerprint(request)
+        manifest.versions, manifest.device = versions, self.first_device
+        manifest.complete, manifest.failure = False, None
+        self.store.save_manifest()
 
     def check_cluster(self, inputs: list[str], shared_bytes: int, task_bytes: int) -> None:
         self.runner.check(
@@ -111,61 +79,41 @@ class Workspace:
         )
 
 
-def differences(stored: dict[str, Any], asked: dict[str, Any]) -> list[str]:
-    found = []
-    for name, value in asked.items():
-        old = stored.get(name)
-        if old == value:
-            continue
-        if name in ("train", "test", "model", "rows"):
-            found.append("the model differs" if name == "model" else f"the {name} data differs")
-        elif name == "points" and old is not None and len(old) == len(value):
-            found += [line for pair in zip(old, value, strict=True) for line in differences(*pair)]
-        elif name == "points":
-            found.append("the sweep differs")
-        else:
-            found.append(f"{name} was {spell(old)}, and is now {spell(value)}")
-    return list(dict.fromkeys(found))
-
-
-def _is_whole_or_unfinished(location: str) -> bool:
-    """Whether a copy of an input can be used or resumed. If not, its source is read again."""
-    try:
-        manifest = read_manifest(location)
-    except DamagedStoreError:
-        return False
-    if manifest is None:
-        return False
-    return not Store(location, manifest).damaged(manifest.get("digests", {}).items())
-
-
 @contextmanager
 def workspace(
     out: Location | None,
-    kind: str,
+    kind: type[Kind],
     cluster: ClusterOptions,
     on_progress: Progress | None,
     device: str = "cpu",
-) -> Iterator[Workspace]:
+) -> Iterator[Workspace[Kind]]:
     """Claim `out`, or without it a temporary store. Bad input leaves `out` as it was."""
     with ExitStack() as stack:
         if out is None:
             if isinstance(cluster.cluster, str) and cluster.cluster not in ("threads", "local"):
                 raise InputError("a remote cluster needs --out, on storage that its workers share")
-            out = f"{stack.enter_context(private_folder())}/{kind}"
+            out = f"{stack.enter_context(private_folder())}/{kind.kind}"
         store = stack.enter_context(claim(absolute(out), kind))
         runner = stack.enter_context(lazy_cluster(cluster, device))
-        space = Workspace(store, runner, device, on_progress)
-        had_request = "request" in store.manifest
+        space = Workspace(store, runner, device, on_progress or no_progress)
+        was_begun = store.manifest.request is not None
         try:
             yield space
         except InputError:
-            if had_request or "request" not in store.manifest:
+            has_just_begun = not was_begun and store.manifest.request is not None
+            if not has_just_begun:  # Else the request rests on the copies.
                 for location in space.copies:
                     discard(location)
             raise
         except (OSError, RuntimeError, MemoryError) as error:
-            if kind == "run" and (not store.complete or store.manifest.get("export_pending")):
-                with suppress(OSError, StorageError), remote.hurried():
-                    store.update(failure=str(error))
+            _record_failure(store, error)
             raise
+
+
+def _record_failure(store: Store, error: Exception) -> None:
+    """For `status`, if the storage still answers."""
+    manifest = store.manifest
+    if isinstance(manifest, RunManifest) and (not manifest.complete or manifest.export_pending):
+        manifest.failure = str(error)
+        with suppress(OSError, StorageError), remote.hurried():
+            store.save_manifest()

@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 
 from llknn.errors import InputError
-from llknn.preprocessing.precision import needs_float64
+from llknn.precision import needs_float64
 from llknn_pipeline.class_names import class_value
 from llknn_pipeline.readers.limits import MAX_CLASSES
 from llknn_pipeline.readers.reading import Block, ReadRequest

@@ -11,7 +11,9 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from llknn.settings import RULES, spell
+from llknn.definitions import spell
+from llknn.settings import RULES
+from llknn_pipeline.results import ConfidenceBins
 
 INK, MUTED = "#1f5fa8", "#8a939e"
 _PALETTE = (INK, "#d9731a", "#2e8b57", "#8e4fa8", "#b3362f", "#6b6b2a", "#3a9ca8", "#555")
@@ -66,8 +68,8 @@ def confusion(rows: np.ndarray, n_classes: int) -> str:
     return _svg(axes)
 
 
-def calibration(bins: dict[str, list[float]]) -> str:
-    rows, confidence, right = (np.array(bins[name]) for name in ("rows", "confidence", "right"))
+def calibration(bins: ConfidenceBins) -> str:
+    rows, confidence, right = np.array([bins["rows"], bins["confidence"], bins["right"]])
     used = rows > 0
     axes = _axes()
     axes.plot([0, 1], [0, 1], color=MUTED, linestyle="--", linewidth=1)
@@ -90,16 +92,16 @@ def gaps(values: np.ndarray, tol: float) -> str:
 
 
 def sweep(name: str, curves: dict[str, dict[str, list[tuple[Any, float]]]], measure: str) -> str:
-    """`curves[variant][classifier]` holds (value of the setting `name`, accuracy) pairs."""
+    """`curves[others_at][classifier]` holds (value of the setting `name`, accuracy) pairs."""
     values: Sequence[Any] = list(
         dict.fromkeys(x for lines in curves.values() for line in lines.values() for x, _ in line)
     )
     axes = _axes(8.5, 3.8)
-    for color, (variant, lines) in zip(_PALETTE, curves.items(), strict=False):
+    for color, (others_at, lines) in zip(_PALETTE, curves.items(), strict=False):
         for style, (classifier, line) in zip(
             ("o-", "s--", *["^:"] * 5), lines.items(), strict=False
         ):
-            label = ", ".join(filter(None, [classifier, variant]))
+            label = ", ".join(filter(None, [classifier, others_at]))
             positions = [values.index(x) for x, _ in line]
             axes.plot(
                 positions, [y for _, y in line], style, color=color, markersize=4, label=label

@@ -4,7 +4,6 @@ import base64
 import io
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,8 +13,9 @@ from llknn.explanation import Evidence, explain
 from llknn.training_set import row_digests
 from llknn_pipeline.readers.images.pixels import thumbnail
 from llknn_pipeline.stores.dataset import Dataset
+from llknn_pipeline.stores.manifests import Unit
 from llknn_pipeline.stores.model import ModelStore
-from llknn_pipeline.stores.run import Run, Unit
+from llknn_pipeline.stores.run import Role, Run
 
 _MISTAKES = 12
 _COPIES = 10
@@ -23,6 +23,42 @@ _NEIGHBORS = 4
 _THUMBNAIL_SIDE = 96
 # Each split's model must be loaded to explain its mistakes, so only the first few are searched.
 _SPLITS_SEARCHED = 5
+
+
+@dataclass(frozen=True)
+class ShownNeighbor:
+    id: object
+    weight: float
+    picture: str | None
+
+
+@dataclass(frozen=True)
+class Side:
+    """The predicted class of a mistake, or its true one."""
+
+    label: str
+    score: float
+    neighbors: list[ShownNeighbor]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    id: object
+    label: str
+    predicted: str
+    confidence: float
+    picture: str | None
+    sides: list[Side]
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A test row, and the training row that is identical to it."""
+
+    id: object
+    label: str
+    twin: object
+    twin_label: str
 
 
 @dataclass(frozen=True)
@@ -36,94 +72,87 @@ class Examples:
     """Needs the run's data and models, and raises `InputError` if they are gone or changed."""
 
     def __init__(self, run: Run) -> None:
-        self._run = run
-        self._units = [unit for unit in run.units if unit.points[0] == 0][:_SPLITS_SEARCHED]
-        self._test = Dataset.open(run.input("test"))
+        self._run, self._units = run, run.units_of_first_point[:_SPLITS_SEARCHED]
+        self._test = run.open_data("test")
         self._stores = {
             unit.number: ModelStore.open(run.locate(unit.model)) for unit in self._units
         }
-        is_same_model = run.request.get("model") in (
-            None,
-            self._stores[self._units[0].number].digest,
-        )
-        if self._test.digest != run.request["test"]["digest"] or not is_same_model:
+        is_same_model = run.request.model in (None, self._stores[self._units[0].number].digest)
+        if not (run.was_made_on(self._test) and is_same_model):
             raise InputError("the run's data or model has been replaced")
         self.n_splits = len(self._units)
 
     @cached_property
     def _training(self) -> Dataset | None:
         """A stored model keeps no raw rows, so only an evaluation can picture them."""
-        return Dataset.open(self._run.input("train")) if "train" in self._run.request else None
+        return self._run.open_data("train") if self._run.request.train else None
 
-    def mistakes(self) -> list[dict[str, Any]]:
+    def mistakes(self) -> list[Mistake]:
         found = []
         for unit in self._units:
-            truth, leaders, chances = (
-                self._run.store.read(f"results/{unit.number}/{name}")
-                for name in ("truth", "top_class", "top_probability")
-            )
-            wrong = np.flatnonzero(leaders[:, 0, 0] != truth)
-            confidence = np.nan_to_num(chances[wrong, 0, 0])
+            predicted = self._run.results(unit, "top_class")[:, 0, 0]
+            wrong = np.flatnonzero(predicted != self._run.results(unit, "truth"))
+            confidence = np.nan_to_num(self._run.results(unit, "top_probability")[wrong, 0, 0])
             for at in np.argsort(-confidence, kind="stable")[:_MISTAKES]:
                 found.append(_Found(unit, int(wrong[at]), float(confidence[at])))
         found.sort(key=lambda each: -each.confidence)
-        by_row: dict[int, _Found] = {}
+        by_row: dict[int, _Found] = {}  # A row may be wrong in several splits.
         for each in found:
-            by_row.setdefault(self._row(each.unit, each.position), each)
+            by_row.setdefault(self._row_number(each.unit, each.position), each)
+        # Unit by unit, so that each model is loaded once.
         chosen = sorted(list(by_row.values())[:_MISTAKES], key=lambda each: each.unit.number)
-        return sorted(map(self._explained, chosen), key=lambda mistake: -mistake["confidence"])
+        return sorted(map(self._explained, chosen), key=lambda mistake: -mistake.confidence)
 
-    def copies(self) -> list[dict[str, Any]]:
-        """The first test rows that are training rows too, each beside its twin."""
-        listed: list[dict[str, Any]] = []
+    def copies(self) -> list[Copy]:
+        """The first test rows that are training rows too."""
+        listed: list[Copy] = []
         for unit in self._units:
             stored = self._stores[unit.number]
-            seen = np.flatnonzero(self._run.store.read(f"results/{unit.number}/seen"))
+            seen = np.flatnonzero(self._run.results(unit, "seen"))
             for position in seen[: _COPIES - len(listed)]:
-                row, model = self._row(unit, position), stored.load()
+                row, model = self._row_number(unit, position), stored.load()
                 twin = int(np.argmax(model.digests == row_digests(self._features(stored, row))[0]))
-                listed.append(
-                    self._test_row(row)
-                    | {"twin": stored.ids[twin], "twin_label": stored.classes[model.labels[twin]]}
-                )
+                twin_label = stored.classes[model.labels[twin]]
+                listed.append(Copy(self._id(row), self._label(row), stored.ids[twin], twin_label))
         return listed
 
-    def _row(self, unit: Unit, position: int) -> int:
-        return int(self._run.rows(unit.split, "test", slice(position, position + 1))[0])
+    def _row_number(self, unit: Unit, position: int, role: Role = "test") -> int:
+        return int(self._run.row_numbers(unit.split, role, slice(position, position + 1))[0])
 
     def _features(self, stored: ModelStore, row: int) -> np.ndarray:
         return next(self._test.blocks_like(stored.form, np.array([row])))
 
-    def _test_row(self, row: int) -> dict[str, Any]:
-        at = slice(row, row + 1)
-        label = self._test.classes[self._test.labels(at)[0]] if self._test.has_labels else ""
-        return {"id": self._test.ids(at)[0], "label": label}
+    def _id(self, row: int) -> object:
+        return self._test.ids(slice(row, row + 1))[0]
 
-    def _explained(self, found: _Found) -> dict[str, Any]:
+    def _label(self, row: int) -> str:
+        test = self._test
+        return test.classes[test.labels(slice(row, row + 1))[0]] if test.has_labels else ""
+
+    def _explained(self, found: _Found) -> Mistake:
         unit, stored = found.unit, self._stores[found.unit.number]
-        model, row = stored.load(), self._row(unit, found.position)
+        model, row = stored.load(), self._row_number(unit, found.position)
         sample = model.preprocessor.transform(self._features(stored, row))
-        positions = range(len(model.rows))
-        why = explain(model, model.heads[0], sample, stored.classes, positions, top=20)[0]
-        facts = self._test_row(row)
-        own = [evidence for evidence in why.classes[1:] if evidence.label == facts["label"]]
-        return facts | {
-            "predicted": why.label,
-            "confidence": found.confidence,
-            "picture": _picture(self._test, row),
-            "sides": [self._side(unit, evidence) for evidence in why.classes[:1] + own],
-        }
+        (why,) = explain(model, sample, stored.classes, range(len(model.rows)), top=20)
+        label = self._label(row)
+        of_true_class = [evidence for evidence in why.classes[1:] if evidence.label == label]
+        return Mistake(
+            id=self._id(row),
+            label=label,
+            predicted=why.label,
+            confidence=found.confidence,
+            picture=_picture(self._test, row),
+            sides=[self._side(unit, evidence) for evidence in why.classes[:1] + of_true_class],
+        )
 
-    def _side(self, unit: Unit, evidence: Evidence) -> dict[str, Any]:
-        neighbors = []
+    def _side(self, unit: Unit, evidence: Evidence) -> Side:
+        neighbors, ids = [], self._stores[unit.number].ids
         for neighbor in evidence.neighbors[:_NEIGHBORS]:
             picture = None
             if self._training is not None:
-                row = self._run.rows(unit.split, "train", slice(neighbor.id, neighbor.id + 1))[0]
-                picture = _picture(self._training, int(row))
-            name = self._stores[unit.number].ids[neighbor.id]
-            neighbors.append({"id": name, "weight": neighbor.coefficient, "picture": picture})
-        return {"label": evidence.label, "score": evidence.score, "neighbors": neighbors}
+                picture = _picture(self._training, self._row_number(unit, neighbor.id, "train"))
+            neighbors.append(ShownNeighbor(ids[neighbor.id], neighbor.coefficient, picture))
+        return Side(evidence.label, evidence.score, neighbors)
 
 
 def _picture(dataset: Dataset, row: int) -> str | None:

@@ -2,19 +2,27 @@
 
 import time
 from collections import Counter
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from llknn.metrics import RuleTally
-from llknn.settings import RULES, Settings
 from llknn_pipeline.class_names import match_classes
+from llknn_pipeline.results import BaselineFigures
+from llknn_pipeline.stages.accuracies import over_splits
 from llknn_pipeline.stages.fit import training_set
 from llknn_pipeline.stages.solve import Summary, open_test_data
-from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.run import Run, Unit
+from llknn_pipeline.stores.manifests import Unit
+from llknn_pipeline.stores.markers import find_marker, seal
+from llknn_pipeline.stores.run import Run
 
 SIGNIFICANT = 0.05
+
+
+@dataclass(frozen=True)
+class _BaselineSummary:
+    seconds: float
+    chosen: str  # Its parameters, in words.
 
 
 def baseline_key(name: str, unit: Unit) -> str:
@@ -22,71 +30,67 @@ def baseline_key(name: str, unit: Unit) -> str:
     return f"{name}-unit-{unit.number}" if name == "knn3" else f"{name}-split-{unit.split}"
 
 
-def run_baseline(location: str, identity: str, name: str, number: int) -> Summary:
+def run_baseline(location: str, identity: str, name: str, unit_number: int) -> Summary:
     run = Run.for_task(location, identity)
-    unit = run.units[number]
-    key = baseline_key(name, unit)
-    marker = run.store.marker(key, identity)
-    summary = marker["summary"] if marker else _label(run, unit, name, key)
-    return Summary(seconds=Counter(baselines=summary["seconds"]))
+    unit = run.units[unit_number]
+    marker = find_marker(run.store, baseline_key(name, unit), identity)
+    summary = marker.summary_as(_BaselineSummary) if marker else _label(run, unit, name)
+    return Summary(seconds=Counter({"baselines": summary.seconds}))
 
 
-def _label(run: Run, unit: Unit, name: str, key: str) -> dict[str, Any]:
+def _label(run: Run, unit: Unit, name: str) -> _BaselineSummary:
     from llknn.baselines import fit_baseline
 
-    began = time.perf_counter()
-    data, test = Dataset.open(run.input("train")), open_test_data(run)
-    training, classes = training_set(data, run.rows(unit.split, "train"))
-    baseline = fit_baseline(name, training, Settings.of(unit.variants[0]))
-    labels = list(map(baseline.predict, test.blocks_like(data.form, run.rows(unit.split, "test"))))
-    predicted = match_classes(classes, run.classes)[np.concatenate(labels)]
-    summary = {"seconds": time.perf_counter() - began, "chosen": baseline.description}
+    began, key = time.perf_counter(), baseline_key(name, unit)
+    data, test = run.open_data("train"), open_test_data(run)
+    training, classes = training_set(data, run.row_numbers(unit.split, "train"))
+    baseline = fit_baseline(name, training, unit.settings[0])
+    blocks = test.blocks_like(data.form, run.row_numbers(unit.split, "test"))
+    labels = np.concatenate([baseline.predict(block) for block in blocks])
+    summary = _BaselineSummary(time.perf_counter() - began, baseline.description)
+    predicted = match_classes(classes, run.classes)[labels]
     run.store.put(f"baselines/{key}", predicted, (f"test_row_{unit.split}",))
-    run.store.seal(key, run.identity, summary)
+    seal(run.store, key, run.identity, summary)
     return summary
 
 
-def compare(run: Run, name: str, heads: list[tuple[Unit, int, str]]) -> dict[str, Any]:
-    """A baseline's figures beside one point's, which has a (unit, head, rule) for each split."""
+def compare(run: Run, name: str, ours: list[tuple[Unit, int]]) -> BaselineFigures:
+    """A baseline's figures beside one point's, given its unit and its place there on each split."""
     from llknn.significance import corrected_t_test, mcnemar
 
-    figures, summaries, differences, tested = [], [], [], []
+    tallies, summaries, leads, tested = [], [], [], []
     wins = losses = 0
-    for unit, head, rule in heads:
+    for unit, place in ours:
         key = baseline_key(name, unit)
-        summaries.append((run.store.marker(key, run.identity, verify=False) or {})["summary"])
-        truth = run.store.read(f"results/{unit.number}/truth")
-        ours = run.store.read(f"results/{unit.number}/label")[:, head, RULES.index(rule)] == truth
-        predicted = run.store.read(f"baselines/{key}")
-        theirs = predicted == truth
-        wins, losses = wins + int((ours & ~theirs).sum()), losses + int((theirs & ~ours).sum())
-        differences.append(float(ours.mean() - theirs.mean()))
-        figures.append(RuleTally.count(truth, predicted).figures())
-        tested.append(run.rows(unit.split, "test"))
-    rows = np.concatenate(tested)
-    if len(np.unique(rows)) == len(rows):
+        marker = find_marker(run.store, key, run.identity, verify=False)
+        assert marker, "finishing has checked every marker"
+        summaries.append(marker.summary_as(_BaselineSummary))
+        truth, predicted = run.results(unit, "truth"), run.store.read(f"baselines/{key}")
+        we_are_right = run.results(unit, "top_class")[:, place, 0] == truth
+        it_is_right = predicted == truth
+        wins += int((we_are_right & ~it_is_right).sum())
+        losses += int((it_is_right & ~we_are_right).sum())
+        leads.append(float(we_are_right.mean() - it_is_right.mean()))
+        tallies.append(RuleTally.count(truth, predicted))
+        tested.append(run.row_numbers(unit.split, "test"))
+
+    row_numbers, first_unit = np.concatenate(tested), ours[0][0]
+    if len(np.unique(row_numbers)) == len(row_numbers):
         test, p_value = "McNemar", mcnemar(wins, losses)
     else:
-        first = heads[0][0]
-        test, p_value = "corrected t", corrected_t_test(differences, first.n_test / first.n_train)
-    lead = float(np.mean(differences))
-    return over_splits(figures, ("accuracy", "mean_class_accuracy")) | {
+        test, p_value = (
+            "corrected t",
+            corrected_t_test(leads, first_unit.n_test / first_unit.n_train),
+        )
+    lead = float(np.mean(leads))
+    return {
+        **over_splits(tallies, with_top=False),
         "lead": lead,
         "winner": "tie" if wins == losses else "llknn" if lead > 0 else name,
         "significant": p_value < SIGNIFICANT,
         "p_value": p_value,
         "test": test,
-        "seconds": sum(summary["seconds"] for summary in summaries),
-        "chosen": [summary["chosen"] for summary in summaries],
-        "splits": [each["accuracy"] for each in figures],
+        "seconds": sum(summary.seconds for summary in summaries),
+        "chosen": [summary.chosen for summary in summaries],
+        "splits": [tally.accuracy() for tally in tallies],
     }
-
-
-def over_splits(figures: list[dict[str, float]], names: tuple[str, ...]) -> dict[str, Any]:
-    """The mean and the sample standard deviation of each named figure."""
-    result = {}
-    for name in names:
-        values = [each[name] for each in figures]
-        result[name] = float(np.mean(values))
-        result[f"{name}_std"] = float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
-    return result

@@ -4,8 +4,9 @@ import math
 from functools import partial
 from typing import Any
 
+from llknn.devices import CUDA_BATCH_ROWS
 from llknn_cluster import Graph, Runner, Step, add_tree_reduction
-from llknn_pipeline.request import Progress
+from llknn_pipeline.arguments import Progress
 from llknn_pipeline.stages.compare import baseline_key, run_baseline
 from llknn_pipeline.stages.fit import fit_unit
 from llknn_pipeline.stages.solve import Summary, combine, solve_block
@@ -21,7 +22,7 @@ def choose_block_rows(n_train: int, dimensions: int, rows_in_run: int, device: s
     """From shapes and the device alone, so that every cluster writes the same chunks."""
     fewest, most = _BLOCK_ROWS
     if device == "cuda":  # Fewer rows at a time leave most of a card idle.
-        return most
+        return CUDA_BATCH_ROWS
     wanted = min(_BLOCK_WORK / (n_train * dimensions), rows_in_run / _FEWEST_BLOCKS)
     return min(most, 2 ** int(math.log2(max(wanted, fewest))))
 
@@ -37,12 +38,12 @@ def execute(run: Run, runner: Runner, device: str, on_progress: Progress) -> Sum
 
     for unit in run.units:
         needs: tuple[str, ...] = ()
-        if run.request["task"] == "evaluate":
+        if run.request.task == "evaluate":
             needs = (add(f"fit-{unit.number}", fit_unit, unit.number, device),)
         for block in range(unit.n_blocks):
             key = add(unit.marker(block), solve_block, unit.number, block, device, needs=needs)
             leaves[key] = None
-        for name in run.request["compare"]:
+        for name in run.request.compare:
             if (key := baseline_key(name, unit)) not in graph:
                 leaves[add(key, run_baseline, name, unit.number)] = None
     if not leaves:

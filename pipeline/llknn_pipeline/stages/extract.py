@@ -20,18 +20,21 @@ from llknn_cluster import ClusterOptions, Step, add_tree_reduction, open_cluster
 from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.features.extractor import any_is_asked_for, choose_recipe
 from llknn_pipeline.form import Form, column_order
-from llknn_pipeline.readers.images import image_features, image_folder
+from llknn_pipeline.readers.images import image_folder
 from llknn_pipeline.readers.images.image_folder import ImageFolder
 from llknn_pipeline.readers.names import listed
 from llknn_pipeline.readers.reading import NONE, ROLES, Block, Reading, ReadRequest, RowText
 from llknn_pipeline.readers.screening import refusal
 from llknn_pipeline.readers.source import Source
+from llknn_pipeline.stages import image_features
 from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.stages.selection import Selection
 from llknn_pipeline.storage import files
 from llknn_pipeline.stores.claim import remove_own_files
-from llknn_pipeline.stores.dataset import KIND
-from llknn_pipeline.stores.store import MARKERS, Store, fingerprint
+from llknn_pipeline.stores.digests import fingerprint
+from llknn_pipeline.stores.manifests import DatasetManifest
+from llknn_pipeline.stores.markers import find_marker, seal
+from llknn_pipeline.stores.store import MARKERS, Store, open_store
 
 _BLOCK_PREFIX = "images-"
 
@@ -59,8 +62,18 @@ class _ImageBlock:
         return f"{MARKERS}/{self.name}-features"
 
 
+@dataclass(frozen=True)
+class _BlockSummary:
+    faults: list[tuple[int, str]]  # Its bad images, by position.
+    digests: list[int]  # Of each file.
+
+
 def extract_features(
-    source: Source, request: ReadRequest, store: Store, intake: Intake, selection: Selection | None
+    source: Source,
+    request: ReadRequest,
+    store: Store[DatasetManifest],
+    intake: Intake,
+    selection: Selection | None,
 ) -> Reading:
     """The rows of an image folder; given a `selection`, only its new ones."""
     for option in ("features", *ROLES):
@@ -72,7 +85,7 @@ def extract_features(
     intake.require_memory(found.n_train or len(found.paths), form.width)
     if selection:
         found = _new_images(found, root, selection)
-    owner = fingerprint([store.manifest.get("signature"), form.to_json(), found.paths])
+    owner = fingerprint([store.manifest.signature, form.to_json(), found.paths])
     job = _Extraction(store.location, owner, form, root, request.options.skip_bad_rows)
     blocks = _cut_into_blocks(found, form.recipe.images_per_block)
     _run_missing_blocks(job, blocks, store, intake)
@@ -127,7 +140,7 @@ def _run_missing_blocks(
     graph = {
         block.name: Step(partial(_extract_block, job, block))
         for block in blocks
-        if _new_handle(store).marker(block.name, job.owner) is None
+        if find_marker(store.new_handle(), block.name, job.owner) is None
     }
     if not graph:
         intake.report(len(blocks), len(blocks))
@@ -153,7 +166,7 @@ def _run_missing_blocks(
 
 def _require_access(location: str, image: Source) -> None:
     """Each worker must see the store and the images."""
-    Store.open(location, KIND, complete=False)
+    open_store(location, DatasetManifest, complete=False)
     if not image.parent.is_folder():
         raise FileNotFoundError(f"there is no folder {image.parent.location}")
 
@@ -164,21 +177,16 @@ def _extract_block(job: _Extraction, block: _ImageBlock) -> None:
     if described.faults and not job.skip_bad_images:
         raise refusal(described.faults)
     # Opened last: another block's bad image may have had the store removed by now.
-    store = Store.open(job.location, KIND, complete=False)
+    store = open_store(job.location, DatasetManifest, complete=False)
     if store.complete:
         return
     store.put(block.array, described.features, ("row", "column"))
-    summary = {"faults": list(described.faults.items()), "digests": described.digests}
-    store.seal(block.name, job.owner, summary)
+    summary = _BlockSummary(list(described.faults.items()), described.digests)
+    seal(store, block.name, job.owner, summary)
 
 
 def _no_result(*results: None) -> None:
     return None
-
-
-def _new_handle(store: Store) -> Store:
-    """A handle adopts the chunks of each block that it looks at, which the dataset must not."""
-    return Store(store.location, store.manifest)
 
 
 def _stored_rows(
@@ -188,11 +196,12 @@ def _stored_rows(
         yield Block(np.empty((0, job.form.width)), {"ids": []}, partial(_place, job.root, []))
     paths_by_digest: dict[int, list[str]] = defaultdict(list)
     for block in blocks:
-        handle = _new_handle(store)
-        marker = handle.marker(block.name, job.owner, verify=False)
+        handle = store.new_handle()  # It adopts the block's chunks, which the dataset must not.
+        marker = find_marker(handle, block.name, job.owner, verify=False)
         if marker is None:
             raise DamagedStoreError(f"{store.location} is damaged: block {block.name} is missing")
-        faults, digests = dict(marker["summary"]["faults"]), marker["summary"]["digests"]
+        summary = marker.summary_as(_BlockSummary)
+        faults, digests = dict(summary.faults), summary.digests
         for row, digest in enumerate(digests):
             if row not in faults:
                 paths_by_digest[digest].append(block.paths[row])

@@ -12,8 +12,10 @@ from llknn_pipeline.form import Form, plain_name
 from llknn_pipeline.readers.reading import NONE
 from llknn_pipeline.storage import files
 from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.row_keys import ROW_KEY, id_part, keys_of_rows, whole_key
-from llknn_pipeline.stores.run import KIND, Run
+from llknn_pipeline.stores.manifests import RunManifest
+from llknn_pipeline.stores.result_arrays import ROW_KEY
+from llknn_pipeline.stores.row_keys import id_part, keys_of_rows, whole_key
+from llknn_pipeline.stores.run import Run
 from llknn_pipeline.stores.store import Store, read_manifest
 
 _NO_COLUMN = "ids from file names or a second file"
@@ -118,21 +120,20 @@ class History:
 
 def _read_run(location: str, form: Form) -> _EarlierRun | None:
     manifest = read_manifest(location)
-    if not manifest or manifest["kind"] != KIND or not manifest["complete"]:
+    if not isinstance(manifest, RunManifest) or not manifest.complete or manifest.export_pending:
         return None
-    if manifest["request"]["task"] != "predict" or manifest["export_pending"]:
+    run, id_source = Run(Store(location, manifest)), manifest.id_source
+    if run.request.model is None:  # An evaluation labels nothing for use.
         return None
-    run, id_source = Run(Store(location, manifest)), manifest.get("id_source")
     if run.has_results(run.units[0], ROW_KEY):
-        keys = run.store.read(f"results/0/{ROW_KEY}")
+        keys = run.results(run.units[0], ROW_KEY)
     else:  # Format 1 kept no keys, but it kept the rows.
-        dataset = Dataset.open(run.input("test"))
-        if dataset.digest != run.request["test"]["digest"]:
+        dataset = run.open_data("test")
+        if not run.was_made_on(dataset):
             raise DamagedStoreError(f"the data of {location} has been replaced")
-        keys = keys_of_rows(dataset, form, run.rows(0, "test"))
+        keys = keys_of_rows(dataset, form, run.row_numbers(0, "test"))
         id_source = _id_column_in_notes(dataset.notes)
-    finished_at = manifest.get("finished_at", 0.0)
-    return _EarlierRun(location, finished_at, run.request["model"], keys, id_source)
+    return _EarlierRun(location, manifest.finished_at or 0.0, run.request.model, keys, id_source)
 
 
 def _id_column_in_notes(notes: list[str]) -> str | None:

@@ -20,10 +20,10 @@ from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.stages.selection import Selection
 from llknn_pipeline.storage.location import absolute, lies_in
 from llknn_pipeline.stores.claim import claim, clear
-from llknn_pipeline.stores.dataset import KIND, Dataset
-from llknn_pipeline.stores.store import Store, fingerprint, read_manifest
-
-__all__ = ["Intake", "ingest"]
+from llknn_pipeline.stores.dataset import Dataset
+from llknn_pipeline.stores.digests import fingerprint
+from llknn_pipeline.stores.manifests import DatasetManifest
+from llknn_pipeline.stores.store import Store, read_manifest
 
 # Stores of format 1 were signed with these options, given or not, and must still match. A later
 # option is signed only where it is given.
@@ -72,12 +72,12 @@ def ingest(
     has_nothing_arrived = intake.history and origin.is_empty()  # Then it has no format either.
     if not has_nothing_arrived:
         refuse_ignored_options(options, origin, like)
-    if (read_manifest(out) or {}).get("complete"):
+    if (manifest := read_manifest(out)) and manifest.complete:
         return _with_labels(job.confirm(Dataset.open(out)), labelled, origin)
-    with claim(out, KIND) as store:
+    with claim(out, DatasetManifest) as store:
         if store.complete:
             return job.confirm(Dataset(store))
-        if store.manifest.get("signature") != job.signature:
+        if store.manifest.signature != job.signature:
             store = job.begin(store)
         return job.fill(store, intake)
 
@@ -113,32 +113,34 @@ class _Import:
                 self.files.append(idx_labels)
             self.signature = _signature(self.files, request)
 
-    def begin(self, store: Store) -> Store:
+    def begin(self, store: Store[DatasetManifest]) -> Store[DatasetManifest]:
         store = clear(store)
-        store.update(signature=self.signature, choices=choices(self.request.options))
+        store.manifest.signature = self.signature
+        store.manifest.choices = choices(self.request.options)
+        store.save_manifest()
         return store
 
     def confirm(self, done: Dataset) -> Dataset:
         """A finished store, if it holds what reading the source again would give."""
-        if done.store.manifest.get("signature") == self.signature:
+        if done.store.manifest.signature == self.signature:
             return done
-        runner, left_out = self.intake.runner, done.store.manifest.get("left_out")
+        runner, left_out = self.intake.runner, done.store.manifest.left_out
         intake = Intake(
             # The trial store is in a temporary folder, which remote workers cannot see.
             runner=runner if runner and runner.shares_disk else None,
             on_progress=self.intake.on_progress,
             history=self.intake.history if left_out else None,
         )
-        with private_folder() as folder, claim(folder, KIND) as store:
+        with private_folder() as folder, claim(folder, DatasetManifest) as store:
             again = self.fill(store, intake)
-        if again.identity() != done.identity() or again.store.manifest.get("left_out") != left_out:
+        if again.identity() != done.identity() or again.store.manifest.left_out != left_out:
             raise InputError(
                 f"{done.location} holds other data than {self.source} gives with these options; "
                 "remove it, or give another --out"
             )
         return done
 
-    def fill(self, store: Store, intake: Intake) -> Dataset:
+    def fill(self, store: Store[DatasetManifest], intake: Intake) -> Dataset:
         write = partial(write_rows, self.source, self.second_sources, self.request)
         selection = Selection(intake.history) if intake.history else None
         with self._refusing_changes():

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,6 +35,7 @@ from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.stages.selection import Selection
 from llknn_pipeline.storage.location import is_remote
 from llknn_pipeline.stores.dataset import Dataset, DatasetWriter
+from llknn_pipeline.stores.manifests import DatasetManifest
 from llknn_pipeline.stores.store import Store
 
 _FLOAT32_BYTES = 4
@@ -44,7 +45,7 @@ def write_rows(
     source: Source,
     second_sources: dict[Role, Source],
     request: ReadRequest,
-    store: Store,
+    store: Store[DatasetManifest],
     intake: Intake,
     selection: Selection | None,
 ) -> Callable[[], Dataset]:
@@ -52,7 +53,7 @@ def write_rows(
     intake.report(0, 0)  # Loading a network, or a file that is read whole, may take long.
     second, request = _read_second_files(second_sources, replace(request, notes=[]))
     screen = Screen(request, source, numbers_rows=selection is not None)
-    writer, fields = DatasetWriter(store), {}
+    writer = DatasetWriter(store)
     with ExitStack() as opened:
         if selection and source.is_empty():
             reading = _no_rows(request)
@@ -60,7 +61,7 @@ def write_rows(
             # A second file may give its values in the order of all the images.
             new_only = None if second else selection
             reading = extract_features(source, request, store, intake, new_only)
-            fields["image_folder"] = image_folder.root_of(source).location
+            store.manifest.image_folder = image_folder.root_of(source).location
         else:
             reading = _with_progress(_read_file(source, request, opened), intake)
 
@@ -87,14 +88,13 @@ def write_rows(
         writer.drop_labels()
     if screen.skipped:
         store.put("skipped", np.array(screen.skipped, object), ("skipped_row",))
+    store.manifest.ids_are_row_numbers = screen.has_numbered_rows
+    store.manifest.left_out = selection.left_out() if selection else None
     return partial(
         writer.finish,
         replace(form, in_float64=screen.in_float64),
         [*notes, *dict.fromkeys(request.notes)],
         None if selection else screen.n_train,
-        ids_are_row_numbers=screen.has_numbered_rows,
-        left_out=selection and asdict(selection.left_out()),
-        **fields,
     )
 
 

@@ -6,7 +6,9 @@ from llknn.errors import InputError
 from llknn_pipeline.phrases import option_name
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.stores.claim import claim, clear
-from llknn_pipeline.stores.dataset import KIND, Dataset, DatasetWriter
+from llknn_pipeline.stores.dataset import Dataset, DatasetWriter
+from llknn_pipeline.stores.manifests import DatasetManifest
+from llknn_pipeline.stores.store import Store
 
 
 def choices(options: ReadOptions) -> dict[str, str]:
@@ -18,12 +20,12 @@ def ignored_by_store(location: str, options: ReadOptions) -> list[str]:
     """The options that differ from those that the store was imported with."""
     manifest = Dataset.open(location).store.manifest
     asked = choices(options)
-    if manifest["format"] == 1:  # It recorded only these.
+    if manifest.format == 1:  # It recorded only these.
         recorded = ("features", "labels", "ids", "groups", "exclude", "image_size", "embed")
         asked = {name: value for name, value in asked.items() if name in recorded}
     # Its rows are all good, so none need be skipped.
     asked.pop("skip_bad_rows", None)
-    return [name for name, value in asked.items() if manifest.get("choices", {}).get(name) != value]
+    return [name for name, value in asked.items() if manifest.choices.get(name) != value]
 
 
 def from_store(location: str, out: str, options: ReadOptions) -> Dataset:
@@ -39,15 +41,18 @@ def from_store(location: str, out: str, options: ReadOptions) -> Dataset:
     if not dataset.n_train:
         raise InputError(f"{location} does not hold two splits; leave out --split")
     origin = [dataset.digest, options.split]
-    with claim(out, KIND) as store:
+    with claim(out, DatasetManifest) as store:
         if not store.complete:
-            return _copy_split(dataset, options.split, DatasetWriter(clear(store)), origin)
-        if store.manifest.get("origin") != origin:
+            return _copy_split(dataset, options.split, clear(store), origin)
+        if store.manifest.origin != origin:
             raise InputError(f"{out} holds other data than {location}; give another --out")
         return Dataset(store)
 
 
-def _copy_split(dataset: Dataset, split: str, writer: DatasetWriter, origin: list[str]) -> Dataset:
+def _copy_split(
+    dataset: Dataset, split: str, store: Store[DatasetManifest], origin: list[str]
+) -> Dataset:
+    writer = DatasetWriter(store)
     training, test = np.split(np.arange(dataset.n_rows), [dataset.n_train or 0])
     rows = test if split == "test" else training
     for features in dataset.feature_blocks(rows):
@@ -62,10 +67,6 @@ def _copy_split(dataset: Dataset, split: str, writer: DatasetWriter, origin: lis
     has_files = dataset.store.has("file_digests")
     file_digests = dataset.store.read("file_digests", rows) if has_files else None
     writer.append(features[:0], file_digests, **text)
-    return writer.finish(
-        dataset.form,
-        [f"the {len(rows):,} {split} rows of {dataset.location}"],
-        origin=origin,
-        image_folder=dataset.image_folder,
-        ids_are_row_numbers=not dataset.has_own_ids,
-    )
+    store.manifest.origin, store.manifest.image_folder = origin, dataset.image_folder
+    store.manifest.ids_are_row_numbers = not dataset.has_own_ids
+    return writer.finish(dataset.form, [f"the {len(rows):,} {split} rows of {dataset.location}"])

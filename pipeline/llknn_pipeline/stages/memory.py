@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from llknn.defaults import KERNEL_ROWS, most_dimensions
 from llknn.devices.cpu import CPU
-from llknn.settings import AUTO, RULES, Settings
+from llknn.settings import AUTO, RULES, AskedSettings, Settings, coding_key, for_rule
 from llknn.solvers.dictionary import GRAM_BYTES
 from llknn.solvers.plan import Plan
 
@@ -23,6 +23,13 @@ _RANKED_ENTRY_BYTES, _TYPICAL_NON_ZEROS = 64, 500
 # As in `llknn.baselines`, which takes a second to import.
 _BASELINE_FOLD_ROWS, _SVM_CACHE_BYTES, _LARGE_SVM_CACHE_BYTES = 8000, 200 << 20, 1000 << 20
 _WIDEST_TUNED = 768
+_FLOAT32, _FLOAT64 = 4, 8
+# A covariance matrix in float64 with its product and its copy in float32, then the eigenvectors
+# and twice their size as LAPACK's workspace.
+_DECOMPOSITION_BYTES_AN_ENTRY = _FLOAT64 + 5 * _FLOAT32
+_MOST_BLOCK_ROWS = 4096
+
+AnySettings = AskedSettings | Settings
 
 
 @dataclass(frozen=True)
@@ -32,15 +39,19 @@ class Shape:
     dimensions: int  # After it.
 
     @classmethod
-    def before_fit(cls, n_rows: int, columns: int, settings: Settings) -> "Shape":
+    def before_fit(cls, n_rows: int, columns: int, settings: AnySettings) -> "Shape":
         return cls(n_rows, columns, most_dimensions(settings, n_rows, columns))
 
 
-def _real_bytes(settings: Settings) -> int:
-    return 8 if settings.alpha == 0 else 4
+def bare_rows_bytes(n_rows: int, width: int) -> int:
+    return _FLOAT32 * n_rows * width
 
 
-def _is_batched(shape: Shape, settings: Settings, plan: Plan | None) -> bool:
+def _real_bytes(settings: AnySettings) -> int:
+    return _FLOAT64 if settings.alpha == 0 else _FLOAT32
+
+
+def _is_batched(shape: Shape, settings: AnySettings, plan: Plan | None) -> bool:
     """Whether a solver may hold dense codes. Unplanned, `auto` does so only on short models."""
     solver = plan.solver if plan else settings.solver
     return solver in ("admm", "fista") or (
@@ -48,22 +59,25 @@ def _is_batched(shape: Shape, settings: Settings, plan: Plan | None) -> bool:
     )
 
 
-def _rows_bytes(shape: Shape, settings: Settings) -> int:
+def _rows_bytes(shape: Shape, settings: AnySettings) -> int:
     """The rows and the map that makes them; after MFA, also those from before it."""
+    # PCA keeps 1.5 times the dimensions for MFA to choose from.
     dimensions = shape.dimensions * (2.5 if settings.reduce == "mfa" else 1)
-    matrix = 0 if settings.reduce == "none" else 8 * shape.columns * dimensions
-    return int(shape.n_rows * (4 * dimensions + _ROW_FACTS_BYTES) + matrix)
+    rows = shape.n_rows * (_FLOAT32 * dimensions + _ROW_FACTS_BYTES)
+    matrix = 0 if settings.reduce == "none" else _FLOAT64 * shape.columns * dimensions
+    return int(rows + matrix)
 
 
-def _dictionary_bytes(shape: Shape, settings: Settings, plan: Plan | None) -> int:
+def _dictionary_bytes(shape: Shape, settings: AnySettings, plan: Plan | None) -> int:
     gram = shape.n_rows**2 * _real_bytes(settings)
     stores_gram = plan.use_gram if plan else gram <= GRAM_BYTES
     may_have_kernel = settings.kernel == "rbf" or settings.gamma != AUTO or stores_gram
     needs_float64 = settings.alpha == 0 or (may_have_kernel and settings.kernel != "linear")
-    return gram * stores_gram + 8 * shape.n_rows * shape.dimensions * needs_float64
+    rows_in_float64 = _FLOAT64 * shape.n_rows * shape.dimensions
+    return gram * stores_gram + rows_in_float64 * needs_float64
 
 
-def _inverse_bytes(shape: Shape, settings: Settings, plan: Plan | None) -> int:
+def _inverse_bytes(shape: Shape, settings: AnySettings, plan: Plan | None) -> int:
     """ADMM's matrix, which for the linear model is no larger than twice the rows."""
     if not _is_batched(shape, settings, plan):
         return 0
@@ -71,29 +85,30 @@ def _inverse_bytes(shape: Shape, settings: Settings, plan: Plan | None) -> int:
     return min(shape.n_rows * side * _real_bytes(settings), GRAM_BYTES)
 
 
-def _codings(variants: Sequence[Settings]) -> list[Settings]:
+def _codings(points: Sequence[AnySettings]) -> list[AnySettings]:
     """The settings that need a solver and a solve of their own."""
-    by_rule = (settings.for_rule(rule) for settings in variants for rule in RULES)
-    return list({settings.key("coding"): settings for settings in by_rule}.values())
+    by_rule = (for_rule(settings, rule) for settings in points for rule in RULES)
+    return list({coding_key(settings): settings for settings in by_rule}.values())
 
 
-def model_bytes(shape: Shape, variants: Sequence[Settings], plan: Plan | None = None) -> int:
-    """What a process holds once for a model with these heads, whatever its threads do."""
-    codings = _codings(variants)
+def model_bytes(shape: Shape, points: Sequence[AnySettings], plan: Plan | None = None) -> int:
+    """What a process holds once for a model with these points, whatever its threads do."""
+    codings = _codings(points)
     # Whether `lam` is given decides what an `auto` kernel becomes.
     kernels = {(s.kernel, s.gamma, s.alpha == 0, s.lam == AUTO): s for s in codings}
     return (
-        _rows_bytes(shape, variants[0])
+        _rows_bytes(shape, points[0])
         + sum(_dictionary_bytes(shape, settings, plan) for settings in kernels.values())
         + sum(_inverse_bytes(shape, settings, plan) for settings in codings)
     )
 
 
 def solve_bytes(
-    shape: Shape, variants: Sequence[Settings], block_rows: int, plan: Plan | None = None
+    shape: Shape, points: Sequence[AnySettings], block_rows: int | None, plan: Plan | None = None
 ) -> int:
-    """What one block task holds."""
-    codings, batch_rows = _codings(variants), min(block_rows, CPU.batch_rows(shape.n_rows))
+    """What one block task holds. Without `block_rows`, at the most that a block gets."""
+    block_rows = _MOST_BLOCK_ROWS if block_rows is None else block_rows
+    codings, batch_rows = _codings(points), min(block_rows, CPU.batch_rows(shape.n_rows))
     dense_arrays = max(
         (12 if _is_batched(shape, settings, plan) else 2) * _real_bytes(settings)
         for settings in codings
@@ -101,43 +116,46 @@ def solve_bytes(
     solving = dense_arrays * batch_rows * shape.n_rows
     inverting = 3 * max(_inverse_bytes(shape, settings, plan) for settings in codings)
     codes = len(codings) * batch_rows * min(shape.n_rows, _TYPICAL_NON_ZEROS) * _RANKED_ENTRY_BYTES
-    return _READING_BYTES + 8 * block_rows * shape.dimensions + max(solving, inverting) + codes
+    samples = 2 * _FLOAT32 * block_rows * shape.dimensions  # In parts, and joined.
+    return _READING_BYTES + samples + max(solving, inverting) + codes
 
 
-def _preprocessing_bytes(shape: Shape, settings: Settings) -> int:
+def _preprocessing_bytes(shape: Shape, settings: AnySettings) -> int:
     """Only wide data is held raw."""
     columns = settings.project or shape.columns
     if settings.reduce == "none":
         decomposition = 0
     elif shape.n_rows >= columns:
-        decomposition = 28 * columns**2
+        decomposition = _DECOMPOSITION_BYTES_AN_ENTRY * columns**2
     else:
-        decomposition = 4 * shape.n_rows * (columns + 4 * shape.n_rows)
-    projection = 8 * shape.columns * (settings.project or 0)
-    reduced = 4 * shape.n_rows * shape.dimensions * (5 if settings.reduce == "mfa" else 1)
+        raw_rows, gram_and_workspace = shape.n_rows * columns, 4 * shape.n_rows**2
+        decomposition = _FLOAT32 * (raw_rows + gram_and_workspace)
+    projection = _FLOAT64 * shape.columns * (settings.project or 0)
+    n_copies = 5 if settings.reduce == "mfa" else 1
+    reduced = n_copies * _FLOAT32 * shape.n_rows * shape.dimensions
     return projection + decomposition + reduced
 
 
-def calibration_bytes(shape: Shape, variants: Sequence[Settings]) -> int:
+def calibration_bytes(shape: Shape, points: Sequence[AnySettings]) -> int:
     """What calibrating holds beside the model. To hold out families, it copies the other rows."""
-    n_held_out = max(settings.calibration_rows for settings in variants)
-    other_rows = 4 * shape.n_rows * shape.dimensions * bool(n_held_out)
-    return other_rows + solve_bytes(shape, variants, n_held_out)
+    n_held_out = max(settings.calibration_rows for settings in points)
+    other_rows = _FLOAT32 * shape.n_rows * shape.dimensions * bool(n_held_out)
+    return other_rows + solve_bytes(shape, points, n_held_out)
 
 
-def fit_bytes(shape: Shape, variants: Sequence[Settings]) -> int:
+def fit_bytes(shape: Shape, points: Sequence[AnySettings]) -> int:
     """What a fit holds beside the model that it makes."""
-    preprocessing = _preprocessing_bytes(shape, variants[0])
-    return _READING_BYTES + max(preprocessing, calibration_bytes(shape, variants))
+    preprocessing = _preprocessing_bytes(shape, points[0])
+    return _READING_BYTES + max(preprocessing, calibration_bytes(shape, points))
 
 
-def least_fit_bytes(n_rows: int, columns: int, settings: Settings) -> int:
+def least_fit_bytes(n_rows: int, columns: int, settings: AnySettings) -> int:
     """A part of a fit's need that only grows with the rows, for a check before all are read."""
     shape = Shape.before_fit(n_rows, columns, settings)
     return _rows_bytes(shape, settings) + _preprocessing_bytes(shape, settings)
 
 
-def tuned_shape(shape: Shape, settings: Settings) -> Shape:
+def tuned_shape(shape: Shape, settings: AnySettings) -> Shape:
     """The widest that tuning may make a model."""
     if settings.n_components != AUTO or settings.reduce == "none":
         return shape
@@ -146,27 +164,39 @@ def tuned_shape(shape: Shape, settings: Settings) -> Shape:
 
 def tuning_bytes(n_rows: int, columns: int) -> int:
     """What one tuning trial holds."""
-    rows = min(n_rows, KERNEL_ROWS)
-    raw_and_scaled, decomposition = 12 * rows * columns, 28 * min(rows, columns) ** 2
-    reduced = 24 * rows * min(rows, columns, _WIDEST_TUNED)
-    gram, probes = 4 * rows**2, 3 * 4 * rows * min(rows, 1000)
-    return 2 * _READING_BYTES + raw_and_scaled + decomposition + reduced + gram + probes
+    n_rows = min(n_rows, KERNEL_ROWS)
+    raw_and_scaled = 3 * _FLOAT32 * n_rows * columns
+    decomposition = _DECOMPOSITION_BYTES_AN_ENTRY * min(n_rows, columns) ** 2
+    reduced = 6 * _FLOAT32 * n_rows * min(n_rows, columns, _WIDEST_TUNED)
+    gram = _FLOAT32 * n_rows**2
+    solving = 3 * _FLOAT32 * n_rows * min(n_rows, 1000)  # For the rows that a fold judges.
+    return 2 * _READING_BYTES + raw_and_scaled + decomposition + reduced + gram + solving
 
 
 def baseline_bytes(name: str, n_rows: int, columns: int, n_classes: int) -> int:
     """What the task of one baseline holds."""
-    rows = 12 * n_rows * columns
-    if name == "svm" and n_rows <= KERNEL_ROWS:  # A Gram matrix, in float32 and in float64.
-        own = 12 * n_rows**2 + min(_SVM_CACHE_BYTES, 4 * n_rows**2)
-    elif name == "svm":
-        own = max(12 * _BASELINE_FOLD_ROWS**2 + _SVM_CACHE_BYTES, _LARGE_SVM_CACHE_BYTES)
-    elif name == "logreg":  # Scores and gradients, and the optimiser's history of weights.
-        own = 32 * n_rows * n_classes + 256 * columns * n_classes
+    rows = (_FLOAT32 + _FLOAT64) * n_rows * columns
+    reduced = Shape.before_fit(n_rows, columns, AskedSettings())
+    own = 0
+    if name == "svm":
+        own = _svm_bytes(n_rows)
+    elif name == "logreg":
+        scores_and_gradients = 4 * _FLOAT64 * n_rows * n_classes
+        history_of_weights = 32 * _FLOAT64 * columns * n_classes
+        own = scores_and_gradients + history_of_weights
     elif name == "src":
-        shape = Shape(n_rows, columns, min(columns, 257))
-        lasso = [Settings.of({"kernel": "linear", "alpha": 0, "solver": "working-set"})]
-        own = model_bytes(shape, lasso) + fit_bytes(shape, lasso) + solve_bytes(shape, lasso, 4096)
-    else:
-        own = _preprocessing_bytes(Shape(n_rows, columns, min(columns, 257)), Settings())
-        own *= name == "knn3"
+        lasso = [AskedSettings(kernel="linear", alpha=0, solver="working-set")]
+        own = model_bytes(reduced, lasso) + fit_bytes(reduced, lasso)
+        own += solve_bytes(reduced, lasso, None)
+    elif name == "knn3":
+        own = _preprocessing_bytes(reduced, AskedSettings())
     return _SCIKIT_LEARN_BYTES + _READING_BYTES + rows + own
+
+
+def _svm_bytes(n_rows: int) -> int:
+    def with_gram(size: int) -> int:
+        return (_FLOAT32 + _FLOAT64) * size**2 + min(_SVM_CACHE_BYTES, _FLOAT32 * size**2)
+
+    if n_rows <= KERNEL_ROWS:
+        return with_gram(n_rows)
+    return max(with_gram(_BASELINE_FOLD_ROWS), _LARGE_SVM_CACHE_BYTES)

@@ -1,27 +1,17 @@
 """Picking an input's new rows as it is read, so that only those are stored."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from llknn.training_set import row_digests
 from llknn_pipeline.readers.reading import Block
 from llknn_pipeline.stages.history import History
+from llknn_pipeline.stores.digests import digest
+from llknn_pipeline.stores.manifests import LeftOut
 from llknn_pipeline.stores.row_keys import row_keys
-from llknn_pipeline.stores.store import digest
 
 
-@dataclass(frozen=True)
-class LeftOut:
-    """The rows of an input that earlier runs have labelled."""
-
-    n_rows: int
-    n_by_another_model: int
-    digest: str  # Of their keys, which tells whether they are still the same.
-
-    @classmethod
-    def of(cls, keys: np.ndarray, history: History) -> "LeftOut":
-        return cls(len(keys), history.count_by_another_model(keys), digest(keys.tobytes()))
+def describe_left_out(keys: np.ndarray, history: History) -> LeftOut:
+    return LeftOut(len(keys), history.count_by_another_model(keys), digest(keys.tobytes()))
 
 
 class Selection:
@@ -70,4 +60,4 @@ class Selection:
 
     def left_out(self) -> LeftOut:
         done = np.concatenate(self._keys)[~np.concatenate(self._kept)]
-        return LeftOut.of(np.r_[self._done_files, done], self._history)
+        return describe_left_out(np.r_[self._done_files, done], self._history)

@@ -4,21 +4,12 @@ import numpy as np
 
 from llknn.errors import InputError
 from llknn.fitting import require_classes
-from llknn.held_out import count_families, family_folds
+from llknn.held_out import family_folds
 from llknn.splits import PerClassSplit, Split
 from llknn.training_set import text_digests
 from llknn_pipeline.protocol import DEFAULT_FOLDS, Protocol
 from llknn_pipeline.stages.fit import training_set
 from llknn_pipeline.stores.dataset import Dataset
-
-
-def training_rows(dataset: Dataset) -> np.ndarray:
-    """All rows, or the training part of data that holds both splits."""
-    return np.arange(dataset.n_train or dataset.n_rows)
-
-
-def testing_rows(dataset: Dataset) -> np.ndarray:
-    return np.arange(dataset.n_train or 0, dataset.n_rows)
 
 
 def make_splits(
@@ -37,7 +28,7 @@ def _divide(
     protocol: Protocol, seed: int, labels: np.ndarray, data: Dataset, test: Dataset | None
 ) -> tuple[list[Split], str]:
     if test is not None:
-        return [(training_rows(data), testing_rows(test))], "a separate test set"
+        return [(data.training_row_numbers(), test.test_row_numbers())], "a separate test set"
     if protocol.train_per_class:
         return _per_class(protocol, seed, labels, data)
     if protocol.group_folds and not data.has_groups:
@@ -54,15 +45,14 @@ def _divide(
                 f"the test split shares no label with the training split: it has such as "
                 f"{data.classes[labels[-1]]!r}; if its labels are withheld, give --split train"
             )
-        return [(training_rows(data), testing_rows(data))], "the data's own split"
+        return [(data.training_row_numbers(), data.test_row_numbers())], "the data's own split"
     families = training_set(data, np.arange(data.n_rows))[0].families()
-    n_families = count_families(families)
     if not n_folds:  # With very few groups, each is a fold.
-        n_folds = max(2, min(DEFAULT_FOLDS, n_families))
+        n_folds = max(2, min(DEFAULT_FOLDS, families.count))
     words = "folds of whole groups" if data.has_groups else "stratified folds"
-    if n_families < data.n_rows and not data.has_groups:
+    if families.count < data.n_rows and not data.has_groups:
         words += ", with identical rows kept together"
-    return family_folds(labels, families, n_folds, seed), f"{n_folds} {words}"
+    return family_folds(labels, families.of_row, n_folds, seed), f"{n_folds} {words}"
 
 
 def _per_class(

@@ -1,90 +1,107 @@
-"""From the reduced tallies to a run's metrics: the object that `--json` prints."""
+"""From the reduced tallies to the figures of each of a run's points."""
 
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 
+from llknn.definitions import values_of
 from llknn.metrics import RuleTally, Tally
+from llknn.model import FittedPoint
 from llknn.settings import RULES
 from llknn_pipeline.class_names import match_classes
-from llknn_pipeline.stages.compare import compare, over_splits
+from llknn_pipeline.results import Metrics, PointResult, RuleFigures, SplitResult
+from llknn_pipeline.stages.accuracies import of_split, over_splits
+from llknn_pipeline.stages.compare import compare
 from llknn_pipeline.stages.solve import Summary
+from llknn_pipeline.stores.manifests import Unit
 from llknn_pipeline.stores.model import ModelStore
-from llknn_pipeline.stores.run import Run, Unit
-
-_FIGURES = ("accuracy", "mean_class_accuracy", "top5_accuracy")
-_COUNTS = ("unconverged", "by_nearest_row", "seen_in_training")
+from llknn_pipeline.stores.run import Run
 
 
-def summarize(run: Run, summary: Summary) -> dict[str, Any]:
-    """The first point's figures, and under "points" those of every point of a sweep."""
-    models = [ModelStore.open(run.locate(unit.model)) for unit in run.units]
-    described = run.store.manifest["points"]
-    points = [
-        point | _summarize_point(run, number, models, summary)
-        for number, point in enumerate(described)
-    ]
-    seconds = dict(summary.seconds)
-    if run.request["task"] == "evaluate":
-        seconds = {"fit": sum(model.store.manifest["seconds"] for model in models)} | seconds
-    return points[0] | {"points": points if len(points) > 1 else [], "seconds": seconds}
+@dataclass(frozen=True)
+class _PointOnSplit:
+    unit: Unit
+    place: int  # Among the unit's points.
+    model: ModelStore
+    tally: Tally
+
+    @property
+    def fitted(self) -> FittedPoint:
+        return self.model.points[self.place]
+
+    @property
+    def chosen_rule_tally(self) -> RuleTally:
+        return self.tally.rules[self.fitted.settings.rule]
 
 
-def _summarize_point(
-    run: Run, number: int, models: list[ModelStore], summary: Summary
-) -> dict[str, Any]:
-    heads: list[tuple[Unit, int, str]] = []
-    splits, tallies = [], []
+def summarize(run: Run, models: list[ModelStore], summary: Summary) -> list[PointResult]:
+    """`models` are those of the run's units."""
+    splits_of: list[list[_PointOnSplit]] = [[] for _ in run.manifest.points]
     for unit, model in zip(run.units, models, strict=True):
-        if number in unit.points:
-            head = unit.points.index(number)
-            tallies.append(summary.tallies.get((unit.number, head), Tally()))
-            splits.append(_summarize_split(unit, head, model, tallies[-1]))
-            heads.append((unit, head, splits[-1]["settings"]["rule"]))
-    whole = reduce(add, tallies)
-    result = {
-        "n_train": round(np.mean([split["n_train"] for split in splits])),
-        "n_test": round(np.mean([split["n_test"] for split in splits])),
-        "n_classes": max(split["n_classes"] for split in splits),
+        for place, point in enumerate(unit.points):
+            tally = summary.tallies.get((unit.number, place), Tally())
+            splits_of[point].append(_PointOnSplit(unit, place, model, tally))
+    return [_summarize_point(run, point, splits) for point, splits in enumerate(splits_of)]
+
+
+def _summarize_point(run: Run, point: int, splits: list[_PointOnSplit]) -> PointResult:
+    described, whole = run.manifest.points[point], reduce(add, (split.tally for split in splits))
+    metrics = _metrics(run, splits, whole, by_class=point == 0) if whole.rules else Metrics()
+    return {
+        "varies": described.varies,
+        "paper": described.paper,
+        "protocol": described.protocol,
+        **metrics,
+        "n_train": round(np.mean([split.unit.n_train for split in splits])),
+        "n_test": round(np.mean([split.unit.n_test for split in splits])),
+        "n_classes": _n_classes(splits),
         "max_gap": whole.max_gap,
-        **{name: whole.counts[name] for name in _COUNTS},
-        "settings": splits[0]["settings"],
-        "splits": splits,
+        "unconverged": whole.unconverged,
+        "by_nearest_row": whole.by_nearest_row,
+        "seen_in_training": whole.seen_in_training,
+        "settings": values_of(splits[0].fitted.settings),
+        "splits": [_summarize_split(split) for split in splits],
     }
-    if not whole.rules:
-        return result
-    chosen_by_split = [t.rules[rule] for t, (_, _, rule) in zip(tallies, heads, strict=True)]
-    chosen = reduce(add, chosen_by_split)
-    rules = {
-        rule: over_splits([split["rules"][rule] for split in splits], _FIGURES)
-        | {"calibration_error": whole.rules[rule].calibration_error()}
-        # Per-class figures for every point of a sweep would outweigh the results themselves.
-        | (_by_class(whole.rules[rule], len(run.classes)) if number == 0 else {})
-        for rule in RULES
-    }
-    return (
-        over_splits(splits, _FIGURES)
-        | {"calibration_error": chosen.calibration_error()}
-        | {"rule": heads[0][2] if len({rule for _, _, rule in heads}) == 1 else "tuned"}
-        | whole.activation_ratios(result["n_classes"])
-        | {"rules": rules}
-        | _unseen_classes(run, [models[unit.number] for unit, _, _ in heads], chosen_by_split)
-        | {"baselines": {name: compare(run, name, heads) for name in run.request["compare"]}}
-        | result
-        | ({"classes": run.classes} | _by_class(chosen, len(run.classes)) if number == 0 else {})
-    )
 
 
-def _unseen_classes(run: Run, models: list[ModelStore], tallies: list[RuleTally]) -> dict[str, Any]:
+def _n_classes(splits: list[_PointOnSplit]) -> int:
+    return max(len(split.model.classes) for split in splits)
+
+
+def _metrics(run: Run, splits: list[_PointOnSplit], whole: Tally, *, by_class: bool) -> Metrics:
+    def figures(tallies: list[RuleTally]) -> RuleFigures:
+        total = reduce(add, tallies)
+        details = _by_class(total, len(run.classes)) if by_class else RuleFigures()
+        return {**over_splits(tallies), "calibration_error": total.calibration_error(), **details}
+
+    chosen_rules = {split.fitted.settings.rule for split in splits}
+    ours = [(split.unit, split.place) for split in splits]
+    metrics: Metrics = {
+        **figures([split.chosen_rule_tally for split in splits]),
+        "rule": chosen_rules.pop() if len(chosen_rules) == 1 else "tuned",
+        "tar": whole.true_activation_ratio(),
+        "far": whole.false_activation_ratio(_n_classes(splits)),
+        "rules": {rule: figures([split.tally.rules[rule] for split in splits]) for rule in RULES},
+        **_unseen_classes(run, splits),
+        "baselines": {name: compare(run, name, ours) for name in run.request.compare},
+    }
+    if by_class:
+        metrics["classes"] = run.classes
+    return metrics
+
+
+def _unseen_classes(run: Run, splits: list[_PointOnSplit]) -> Metrics:
     """Test rows of a class that their split's model never saw, which it could not get right."""
     n_unseen, n_known, n_right = np.zeros(len(run.classes), np.int64), 0, 0
-    for model, tally in zip(models, tallies, strict=True):
-        support, right, _ = tally.per_class(len(run.classes))
-        is_known = np.isin(np.arange(len(support)), match_classes(model.classes, run.classes))
-        n_unseen += support * ~is_known
-        n_known, n_right = n_known + int(support[is_known].sum()), n_right + int(right.sum())
+    for split in splits:
+        counts = split.chosen_rule_tally.per_class(len(run.classes))
+        known = match_classes(split.model.classes, run.classes)
+        is_known = np.isin(np.arange(len(run.classes)), known)
+        n_unseen += counts.support * ~is_known
+        n_known += int(counts.support[is_known].sum())
+        n_right += int(counts.right.sum())
     return {
         "of_unseen_classes": int(n_unseen.sum()),
         "unseen_classes": [run.classes[index] for index in np.flatnonzero(n_unseen)],
@@ -92,34 +109,38 @@ def _unseen_classes(run: Run, models: list[ModelStore], tallies: list[RuleTally]
     }
 
 
-def _summarize_split(unit: Unit, head: int, model: ModelStore, tally: Tally) -> dict[str, Any]:
-    fitted = model.heads[head]
-    rules = {rule: counted.figures() for rule, counted in tally.rules.items()}
-    return rules.get(fitted.settings.rule, {}) | {
+def _summarize_split(split: _PointOnSplit) -> SplitResult:
+    fitted, tally = split.fitted, split.tally
+    rules = {rule: of_split(counted) for rule, counted in tally.rules.items()}
+    return {
+        **rules.get(fitted.settings.rule, {}),
         "rules": rules,
-        "n_train": unit.n_train,
-        "n_test": unit.n_test,
-        "n_classes": len(model.classes),
-        "n_dimensions": model.width,
+        "n_train": split.unit.n_train,
+        "n_test": split.unit.n_test,
+        "n_classes": len(split.model.classes),
+        "n_dimensions": split.model.width,
         "max_gap": tally.max_gap,
-        "unconverged": tally.counts["unconverged"],
+        "unconverged": tally.unconverged,
         "calibrated": bool(fitted.calibrations),
         "solver": fitted.plan.solver,
-        "settings": fitted.settings.as_dict(),
+        "settings": values_of(fitted.settings),
     }
 
 
-def _by_class(tally: RuleTally, n_classes: int) -> dict[str, Any]:
+def _by_class(tally: RuleTally, n_classes: int) -> RuleFigures:
     """Over all splits. Classes are positions in the run's list of them."""
-    support, right, chosen = (counts.tolist() for counts in tally.per_class(n_classes))
+    support, right, predicted = (counts.tolist() for counts in tally.per_class(n_classes))
 
-    def shares(parts: list[int], wholes: list[int]) -> list[float | None]:
-        return [part / whole if whole else None for part, whole in zip(parts, wholes, strict=True)]
+    def shares_right(wholes: list[int]) -> list[float | None]:
+        return [part / whole if whole else None for part, whole in zip(right, wholes, strict=True)]
 
-    per_class = {
-        "support": support,
-        "accuracy": shares(right, support),
-        "precision": shares(right, chosen),
+    binned_rows, binned_confidence, binned_right = tally.bins
+    return {
+        "per_class": {
+            "support": support,
+            "accuracy": shares_right(support),
+            "precision": shares_right(predicted),
+        },
+        "confusion": [list(row) for row in tally.confusion],
+        "bins": {"rows": binned_rows, "confidence": binned_confidence, "right": binned_right},
     }
-    bins = dict(zip(("rows", "confidence", "right"), tally.bins.tolist(), strict=True))
-    return {"per_class": per_class, "confusion": tally.confusion_rows().tolist(), "bins": bins}

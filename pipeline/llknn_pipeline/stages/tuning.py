@@ -1,34 +1,31 @@
 """Tuning on the cluster. A marker keeps the choice, so a resumed command does not tune again."""
 
 import time
-from typing import Any
 
-import numpy as np
-
+from llknn.training_set import TrainingSet
 from llknn_cluster import Runner
-from llknn_pipeline.stages.fit import training_set
-from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.store import Store, fingerprint
+from llknn_pipeline.evaluation import Point
+from llknn_pipeline.results import Tuning
+from llknn_pipeline.stores.markers import find_marker, seal
+from llknn_pipeline.stores.store import Store
 
 
 def tuned_settings(
-    store: Store,
-    name: str,
-    dataset: Dataset,
-    rows: np.ndarray,
-    fixed: dict[str, Any],
-    runner: Runner,
-    device: str,
-) -> dict[str, Any]:
-    """The settings chosen on `rows`, their held-out accuracy, and what the search took."""
-    from llknn.tuning.search import tune
+    store: Store, name: str, training: TrainingSet, point: Point, runner: Runner, device: str
+) -> Tuning:
+    """What tuning chooses for `point`. The marker `name` of `store` keeps it."""
+    from llknn.tuning.search import Search, tune
 
-    handle = Store(store.location, store.manifest)
-    owner = fingerprint(store.manifest["request"])
-    if marker := handle.marker(name, owner):
-        return marker["summary"]
+    handle, owner = store.new_handle(), store.manifest.identity
+    if marker := find_marker(handle, name, owner):
+        return marker.summary_as(Tuning)
     began = time.perf_counter()
-    tuned = vars(tune(training_set(dataset, rows)[0], fixed, runner.map, device))
-    summary = tuned | {"seconds": time.perf_counter() - began}
-    handle.seal(name, owner, summary)
-    return summary
+    tuned = tune(training, point.settings, point.fixed_for_tuning(), Search(runner.map, device))
+    tuning: Tuning = {
+        "chosen": tuned.chosen,
+        "accuracy": tuned.merit,
+        "n_candidates": tuned.n_tried,
+        "seconds": time.perf_counter() - began,
+    }
+    seal(handle, name, owner, tuning)
+    return tuning

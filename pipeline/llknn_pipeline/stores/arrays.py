@@ -5,7 +5,7 @@ a lost chunk as zeros, and some of its versions and settings go round a store wr
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from zarr.storage import MemoryStore
 METADATA = "zarr.json"
 
 
-def group_metadata(attributes: dict[str, Any] | None = None) -> bytes:
+def group_metadata(attributes: Mapping[str, object] | None = None) -> bytes:
     group = {"attributes": attributes or {}, "zarr_format": 3, "node_type": "group"}
     return json.dumps(group, indent=2).encode()
 

@@ -10,7 +10,9 @@ from llknn_pipeline.errors import StorageError
 from llknn_pipeline.storage import files, lock
 from llknn_pipeline.storage.location import absolute, is_remote
 from llknn_pipeline.stores.arrays import METADATA
-from llknn_pipeline.stores.store import MARKERS, Store, read_manifest, write_group
+from llknn_pipeline.stores.manifests import RunManifest
+from llknn_pipeline.stores.markers import sealed_blocks
+from llknn_pipeline.stores.store import MARKERS, Kind, Store, open_store, read_manifest, write_group
 
 # Nothing is ever removed but the files that Zarr keeps within these nodes.
 _NODES = (
@@ -26,7 +28,7 @@ _OWN_FILE = re.compile(
 
 
 @contextmanager
-def claim(location: str, kind: str) -> Iterator[Store]:
+def claim(location: str, kind: type[Kind]) -> Iterator[Store[Kind]]:
     """Lock the store of this kind at `location`, creating it, unfinished, where there is none.
 
     If the body meets bad input, a store that was created here is removed again, unless it is a
@@ -36,7 +38,7 @@ def claim(location: str, kind: str) -> Iterator[Store]:
     if read_manifest(location) is None:
         _require_vacant(location)
     else:
-        Store.open(location, kind, complete=False)
+        open_store(location, kind, complete=False)
     new_folders = [f"{location}/{MARKERS}", *_missing_folders(location)]
     is_within_locked_store = files.guard_of(location) is not None
     is_discarded = False
@@ -45,12 +47,12 @@ def claim(location: str, kind: str) -> Iterator[Store]:
             if is_new := read_manifest(location) is None:
                 if not is_within_locked_store:
                     _require_vacant(location, is_locked=True)
-                Store.new(location, kind).update()
+                Store(location, kind()).save_manifest()
                 write_group(f"{location}/{MARKERS}")
             try:
-                yield Store.open(location, kind, complete=False)
+                yield open_store(location, kind, complete=False)
             except InputError:
-                if is_new and not (kind == "run" and Store.new(location, kind).sealed_blocks()):
+                if is_new and not (kind is RunManifest and sealed_blocks(location)):
                     discard(location, keep_folder=True)
                     is_discarded = True
                 raise
@@ -59,10 +61,10 @@ def claim(location: str, kind: str) -> Iterator[Store]:
             _remove_empty_folders(new_folders)
 
 
-def clear(store: Store) -> Store:
+def clear(store: Store[Kind]) -> Store[Kind]:
     """Empty a claimed, unfinished store, to begin it again."""
-    fresh = Store.new(store.location, store.manifest["kind"])
-    fresh.update()
+    fresh = Store(store.location, type(store.manifest)())
+    fresh.save_manifest()
     kept = (METADATA, f"{MARKERS}/{METADATA}", f"{MARKERS}/{lock.LOCK}")
     remove_own_files(store.location, lambda path: path not in kept)
     return fresh

@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,39 +10,43 @@ from llknn_pipeline.chunking import rows_per_chunk
 from llknn_pipeline.class_names import match_classes, sort_classes
 from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.stores.arrays import ChunkCodec, array_metadata
-from llknn_pipeline.stores.store import Rows, Store, fingerprint
-
-KIND = "dataset"
+from llknn_pipeline.stores.digests import fingerprint
+from llknn_pipeline.stores.manifests import DatasetManifest
+from llknn_pipeline.stores.request import DataIdentity
+from llknn_pipeline.stores.store import Rows, Store, open_store
 
 
 class Dataset:
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self.location = store.location
-        self.n_rows: int = store.manifest["n_rows"]
-        self.n_train: int | None = store.manifest["n_train"]
-        self.notes: list[str] = store.manifest["notes"]
-        self.digest: str = store.manifest["digest"]
-        self.form = Form.from_json(store.manifest["form"])
-        self.image_folder: str | None = store.manifest.get("image_folder")
+    def __init__(self, store: Store[DatasetManifest]) -> None:
+        self.store, self.location, manifest = store, store.location, store.manifest
+        self.n_rows, self.n_train = manifest.n_rows, manifest.n_train
+        self.notes, self.digest = manifest.notes, manifest.digest
+        self.form = Form.from_json(manifest.form)
+        self.image_folder = manifest.image_folder
         self.has_labels = store.has("labels")
         self.has_ids = store.has("ids")
         # Where rows were left out, the others' numbers in the source are stored as their ids.
-        self.has_own_ids = self.has_ids and not store.manifest.get("ids_are_row_numbers")
+        self.has_own_ids = self.has_ids and not manifest.ids_are_row_numbers
         self.has_groups = store.has("groups")
 
     @classmethod
     def open(cls, location: str) -> "Dataset":
-        return cls(Store.open(location, KIND))
+        return cls(open_store(location, DatasetManifest))
 
-    def identity(self) -> dict[str, str]:
-        """All that makes a dataset the same input."""
-        return {"digest": self.digest, "form": fingerprint([self.form.identity(), self.n_train])}
+    def identity(self) -> DataIdentity:
+        return DataIdentity(self.digest, fingerprint([self.form.identity(), self.n_train]))
 
     @cached_property
     def classes(self) -> list[str]:
         """Class names as the user spelled them; in numeric order if all are numbers."""
         return self.store.read("classes").tolist()
+
+    def training_row_numbers(self) -> np.ndarray:
+        """All, or the training part of data that holds both splits."""
+        return np.arange(self.n_train or self.n_rows)
+
+    def test_row_numbers(self) -> np.ndarray:
+        return np.arange(self.n_train or 0, self.n_rows)
 
     def features(self, rows: Rows = slice(None)) -> np.ndarray:
         return self.store.read("features", rows)
@@ -77,7 +80,7 @@ class Dataset:
 class DatasetWriter:
     """Fills a claimed, empty store from blocks of any length."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store[DatasetManifest]) -> None:
         self._store = store
         self._pending: list[np.ndarray] = []
         self._n_written = 0
@@ -99,9 +102,8 @@ class DatasetWriter:
     def drop_labels(self) -> None:
         self._text.pop("labels", None)
 
-    def finish(
-        self, form: Form, notes: list[str], n_train: int | None = None, **fields: Any
-    ) -> Dataset:
+    def finish(self, form: Form, notes: list[str], n_train: int | None = None) -> Dataset:
+        """Write the rest, and last the store's manifest, with whatever the caller has set in it."""
         self._flush(form.width, last=True)
         dtype = "f8" if form.in_float64 else "f4"
         self._store.declare("features", *_feature_layout(self._n_written, form.width, dtype))
@@ -120,8 +122,10 @@ class DatasetWriter:
         digest = fingerprint(self._store.digests)
         if self._file_digests:
             self._store.put("file_digests", np.concatenate(self._file_digests), ("row",))
-        fields |= {"n_rows": self._n_written, "n_train": n_train, "form": form.to_json()}
-        self._store.finish(digest=digest, notes=notes, **fields)
+        manifest = self._store.manifest
+        manifest.n_rows, manifest.n_train = self._n_written, n_train
+        manifest.form, manifest.notes = form.to_json(), notes
+        self._store.finish(digest)
         return Dataset(self._store)
 
     def _flush(self, width: int, *, last: bool) -> None:

@@ -8,7 +8,6 @@ from llknn.training_set import row_digests, text_digests
 from llknn_pipeline.form import Form
 from llknn_pipeline.stores.dataset import Dataset
 
-ROW_KEY = "row_key"
 # Any odd number: it keeps an id's digest from cancelling that of the values.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 

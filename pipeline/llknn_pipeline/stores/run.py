@@ -1,62 +1,40 @@
 """The run store: a plan of splits, units and blocks, then each block's results and the metrics.
 
-A split is one choice of training and test rows. A unit is one fitted model on one split, and its
-heads are the points of a sweep that share that fit. A block is one task's run of test rows.
+A split is one choice of training and test rows. A unit is one fitted model on one split. A block
+is one task's share of a unit's test rows.
 """
 
-import math
 import time
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from llknn.errors import InputError
-from llknn.metrics import TOP
-from llknn.settings import RULES
 from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.errors import RunError
+from llknn_pipeline.results import RunResult
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.row_keys import ROW_KEY
-from llknn_pipeline.stores.store import Rows, Store, fingerprint, write_group
+from llknn_pipeline.stores.manifests import RunManifest, Unit
+from llknn_pipeline.stores.request import Request
+from llknn_pipeline.stores.result_arrays import RESULT_ARRAYS, RunContents
+from llknn_pipeline.stores.store import Rows, Store, open_store, write_group
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-KIND = "run"
-
-
-@dataclass(frozen=True)
-class Unit:
-    number: int
-    split: int
-    points: list[int]
-    variants: list[dict[str, Any]]  # For each point, the settings asked for, with any tuned ones.
-    model: str  # Its model store: an absolute location, or a name within the run.
-    n_train: int
-    n_test: int
-    block_rows: int
-
-    @property
-    def n_blocks(self) -> int:
-        return math.ceil(self.n_test / self.block_rows)
-
-    def block(self, block: int) -> slice:
-        return slice(block * self.block_rows, min((block + 1) * self.block_rows, self.n_test))
-
-    def marker(self, block: int) -> str:
-        return f"block-{self.number}-{block}"
+Role = Literal["train", "test"]
 
 
 class Run:
-    def __init__(self, store: Store) -> None:
-        self.store, self.location = store, store.location
+    def __init__(self, store: Store[RunManifest]) -> None:
+        self.store, self.location, self.manifest = store, store.location, store.manifest
 
     @classmethod
     def open(cls, location: str, *, complete: bool = True) -> "Run":
-        return cls(Store.open(location, KIND, complete=complete))
+        return cls(open_store(location, RunManifest, complete=complete))
 
     @classmethod
     def for_task(cls, location: str, identity: str) -> "Run":
@@ -66,58 +44,71 @@ class Run:
         return run
 
     @property
-    def request(self) -> dict[str, Any]:
-        """What was asked for. The same request resumes the run, and any other is refused."""
-        return self.store.manifest["request"]
+    def request(self) -> Request:
+        assert self.manifest.request, "the run has not begun"
+        return self.manifest.request
 
     @property
     def identity(self) -> str:
-        return fingerprint(self.store.manifest.get("request"))
+        return self.manifest.identity
 
-    @cached_property
+    @property
     def units(self) -> list[Unit]:
-        return [Unit(**unit) for unit in self.store.manifest.get("units", [])]
+        return self.manifest.units
+
+    @property
+    def units_of_first_point(self) -> list[Unit]:
+        """Exports, and the details of a report, are of these."""
+        return [unit for unit in self.units if unit.points[0] == 0]
 
     @cached_property
     def classes(self) -> list[str]:
         """The training classes, then any that only test rows have. Results index this list."""
         return self.store.read("classes").tolist()
 
-    def finishing_time(self) -> dict[str, float]:
-        """For the manifest, once the run has its export. It orders runs for later passes.
+    def note_finishing_time(self) -> None:
+        """In the manifest, once the run has its export. It orders runs for later passes.
 
         It stays when a run is mended, and follows the runs that this one saw, whatever the clock.
         """
-        manifest = self.store.manifest
-        now = max(time.time(), manifest.get("history_until", 0) + 1e-3)
-        return {"finished_at": manifest.get("finished_at", now)}
+        if self.manifest.finished_at is None:
+            self.manifest.finished_at = max(time.time(), (self.manifest.history_until or 0) + 1e-3)
 
     def locate(self, name: str) -> str:
         """The absolute location of a store within the run; an absolute one stays as it is."""
         return name if absolute(name) == name else f"{self.location}/{name}"
 
-    def input(self, role: str) -> str:
-        """The dataset store of the "train" or "test" rows."""
-        return self.locate(self.store.manifest["inputs"][role])
+    def open_data(self, role: Role) -> Dataset:
+        """The dataset store that holds its rows of that role."""
+        name = self.manifest.inputs.train if role == "train" else self.manifest.inputs.test
+        assert name, f"the run has no {role} data"
+        return Dataset.open(self.locate(name))
 
-    def rows(self, split: int, role: str, part: Rows = slice(None)) -> np.ndarray:
-        """Row numbers in the dataset of that role."""
+    def was_made_on(self, test: Dataset) -> bool:
+        return self.request.test is not None and self.request.test.digest == test.digest
+
+    def row_numbers(self, split: int, role: Role, part: Rows = slice(None)) -> np.ndarray:
+        """In the dataset of that role."""
         return self.store.read(f"splits/{split}/{role}", part)
 
-    def results(self, unit: Unit, name: str, block: int) -> np.ndarray:
-        """One array of a finished block."""
-        return self.store.read(f"results/{unit.number}/{name}", unit.block(block))
+    def results(self, unit: Unit, name: str, block: int | None = None) -> np.ndarray:
+        """One of `RESULT_ARRAYS`, for a finished block or for all."""
+        part = slice(None) if block is None else unit.block(block)
+        return self.store.read(f"results/{unit.number}/{name}", part)
 
     def has_results(self, unit: Unit, name: str) -> bool:
         return self.store.has(f"results/{unit.number}/{name}")
 
-    def metrics(self) -> dict[str, Any]:
+    def write_results(self, unit: Unit, name: str, block: int, values: np.ndarray) -> None:
+        self.store.write(f"results/{unit.number}/{name}", unit.block(block).start, values)
+
+    def metrics(self) -> RunResult:
         return self.store.read_json("metrics")
 
     def codes(self, unit: Unit) -> "csr_matrix":
         import scipy.sparse
 
-        if not self.request["keep_codes"]:
+        if not self.request.keep_codes:
             raise InputError(f"{self.location} holds no codes; predict with --keep-codes")
         parts = [scipy.sparse.csr_matrix((0, unit.n_train))]
         for block in range(unit.n_blocks):
@@ -138,7 +129,7 @@ class Run:
         self,
         classes: list[str],
         test: Dataset,
-        splits: list[dict[str, np.ndarray]],
+        splits: Sequence[Mapping[Role, np.ndarray]],
         units: list[Unit],
     ) -> None:
         """Lay the run out. Doing so again writes the same bytes, and leaves results in place."""
@@ -159,29 +150,19 @@ class Run:
         for number, split in enumerate(splits):
             for role, rows in split.items():
                 store.put(f"splits/{number}/{role}", rows.astype(np.int64), (f"{role}_row",))
-        for unit in units:
-            sizes = {
-                "row": unit.n_test,
-                "point": len(unit.points),
-                "rule": len(RULES),
-                "place": TOP,
-                "key_part": 2,
-            }
-            arrays: dict[str, tuple[Any, tuple[str, ...]]] = {
-                "label": ("i4", ("row", "point", "rule")),
-                "seen": ("bool", ("row",)),
-                "gap": ("f8", ("row", "point")),
-                "top_class": ("i4", ("row", "point", "place")),
-                "top_probability": ("f4", ("row", "point", "place")),
-            }
-            arrays |= {"truth": ("i4", ("row",))} if has_truth else {}
-            arrays |= {"id": (str if test.has_own_ids else "i8", ("row",))} if test.has_ids else {}
-            if self.request["task"] == "predict":
-                arrays[ROW_KEY] = ("u8", ("row", "key_part"))
-            for name, (dtype, axes) in arrays.items():
-                shape = tuple(sizes[axis] for axis in axes)
-                store.declare(f"results/{unit.number}/{name}", shape, dtype, axes, unit.block_rows)
-        store.update(
-            units=[asdict(unit) for unit in units], digests=dict(store.digests), complete=False
+        contents = RunContents(
+            has_truth=bool(has_truth),
+            has_ids=test.has_ids,
+            ids_are_text=test.has_own_ids,
+            is_prediction=self.request.task == "predict",
         )
-        self.units, self.classes = units, classes
+        for unit in units:
+            for array in RESULT_ARRAYS:
+                if array.is_kept(contents):
+                    name, shape = f"results/{unit.number}/{array.name}", array.shape(unit)
+                    store.declare(
+                        name, shape, array.dtype_in(contents), array.axes, unit.block_rows
+                    )
+        self.manifest.units, self.manifest.digests = units, dict(store.digests)
+        self.manifest.complete, self.classes = False, classes
+        store.save_manifest()

@@ -1,13 +1,13 @@
-"""What every kind of store shares: a manifest, arrays chunked by whole rows, block markers."""
+"""What every kind of store shares: a manifest, and checksummed arrays chunked by whole rows."""
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+import msgspec
 import numpy as np
-import xxhash
 
 from llknn.errors import InputError
 from llknn_pipeline.chunking import rows_per_chunk
@@ -15,24 +15,19 @@ from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.storage import files
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.arrays import METADATA, ChunkCodec, array_metadata, group_metadata
+from llknn_pipeline.stores.digests import digest, fingerprint
+from llknn_pipeline.stores.manifests import FORMAT, AnyManifest, Manifest, from_json
 
-FORMAT = 2
 MARKERS = "markers"
 _TEXT_BYTES = 64
+_CHUNKS_A_PART = 16
 
 Rows = slice | np.ndarray
+Kind = TypeVar("Kind", bound=Manifest)
 
 
-def digest(content: Any) -> str:
-    return xxhash.xxh3_64_hexdigest(content)
-
-
-def fingerprint(value: Any) -> str:
-    """A digest of anything that JSON can hold."""
-    return digest(json.dumps(value, sort_keys=True).encode())
-
-
-def _read_attributes(location: str) -> dict[str, Any] | None:
+def read_attributes(location: str) -> dict | None:
+    """Of the Zarr group at `location`, if there is one."""
     content = files.read(f"{location}/{METADATA}")
     try:
         return None if content is None else json.loads(content).get("attributes", {})
@@ -52,63 +47,71 @@ def _read_checked(location: str, key: str, expected: str | None) -> bytes:
 _read_metadata = lru_cache(maxsize=256)(_read_checked)
 
 
-def write_group(location: str, attributes: dict[str, Any] | None = None) -> None:
+def write_group(location: str, attributes: Mapping[str, object] | None = None) -> None:
     files.write(f"{location}/{METADATA}", group_metadata(attributes))
 
 
-def read_manifest(location: str) -> dict[str, Any] | None:
+def write_checked_group(location: str, content: msgspec.Struct, under: str | None = None) -> None:
+    """Write `content` with its own checksum, as a group's attributes or `under` one of them."""
+    plain = msgspec.to_builtins(content)
+    plain["check"] = fingerprint(plain)
+    write_group(location, {under: plain} if under else plain)
+
+
+def read_manifest(location: str) -> AnyManifest | None:
     """The manifest of the store at `location`, or None where there is no store of ours."""
-    manifest = (_read_attributes(absolute(location)) or {}).get("llknn")
-    if manifest is None:
+    stored = (read_attributes(absolute(location)) or {}).get("llknn")
+    if stored is None:
         return None
-    if manifest.get("format", FORMAT) > FORMAT:
+    if stored.get("format", FORMAT) > FORMAT:
         raise InputError(
-            f"{location} has format {manifest['format']}, and this release reads up to "
+            f"{location} has format {stored['format']}, and this release reads up to "
             f"{FORMAT}; upgrade llknn"
         )
-    if manifest.pop("check", None) != fingerprint(manifest):
+    if stored.pop("check", None) != fingerprint(stored):
         raise DamagedStoreError(f"{location} is damaged: {METADATA} fails its checksum")
-    return manifest
+    return from_json(stored)
 
 
-class Store:
+def open_store(location: str, kind: type[Kind], *, complete: bool = True) -> "Store[Kind]":
+    """The store at `location`, which must have a manifest of this `kind`; `Manifest` takes any."""
+    location = absolute(location)
+    manifest = read_manifest(location)
+    if manifest is None:
+        wanted = "store" if kind is Manifest else f"{kind.kind} store"
+        raise InputError(f"there is no llknn {wanted} at {location}")
+    if not isinstance(manifest, kind):
+        raise InputError(f"{location} is a {manifest.kind} store, not a {kind.kind} store")
+    if complete and not manifest.complete:
+        raise InputError(f"{location} is unfinished; run the command that makes it again")
+    return Store(location, manifest)
+
+
+class Store(Generic[Kind]):
     """A handle on one store. It remembers the digests of what it wrote or verified."""
 
-    def __init__(self, location: str, manifest: dict[str, Any]) -> None:
+    def __init__(self, location: str, manifest: Kind) -> None:
         self.location = location
         self.manifest = manifest
-        self.digests: dict[str, str] = dict(manifest.get("digests", {}))
-
-    @classmethod
-    def new(cls, location: str, kind: str) -> "Store":
-        """A handle on a store that is yet to be written."""
-        return cls(location, {"kind": kind, "format": FORMAT, "complete": False})
-
-    @classmethod
-    def open(cls, location: str, kind: str | None = None, *, complete: bool = True) -> "Store":
-        location = absolute(location)
-        manifest = read_manifest(location)
-        if manifest is None:
-            raise InputError(f"there is no llknn {kind + ' ' if kind else ''}store at {location}")
-        if kind not in (None, manifest["kind"]):
-            raise InputError(f"{location} is a {manifest['kind']} store, not a {kind} store")
-        if complete and not manifest["complete"]:
-            raise InputError(f"{location} is unfinished; run the command that makes it again")
-        return cls(location, manifest)
+        self.digests: dict[str, str] = dict(manifest.digests)
 
     @property
     def complete(self) -> bool:
-        return self.manifest["complete"]
+        return self.manifest.complete
 
-    def update(self, **fields: Any) -> None:
-        """Add to the manifest. Only a store's one owner may."""
-        self.manifest = self.manifest | fields
-        write_group(self.location, {"llknn": self.manifest | {"check": fingerprint(self.manifest)}})
+    def new_handle(self) -> "Store[Kind]":
+        """One that has written nothing yet, for a block of its own."""
+        return Store(self.location, self.manifest)
 
-    def finish(self, **fields: Any) -> None:
+    def save_manifest(self) -> None:
+        """Only a store's one owner may."""
+        write_checked_group(self.location, self.manifest, under="llknn")
+
+    def finish(self, digest: str | None = None) -> None:
         """Mark the store complete, with the digests of its arrays. This is its last write."""
-        fields = {"digest": fingerprint(self.digests)} | fields
-        self.update(**fields, digests=self.digests, complete=True)
+        self.manifest.digest = digest or fingerprint(self.digests)
+        self.manifest.digests, self.manifest.complete = dict(self.digests), True
+        self.save_manifest()
 
     def declare(
         self,
@@ -136,16 +139,29 @@ class Store:
 
     def put(self, name: str, values: np.ndarray, dimensions: tuple[str, ...]) -> None:
         """Create and write a whole array."""
-        is_text = values.dtype.kind in "UOT"
-        if is_text:
+        if values.dtype.kind in "UO":
             values = values.astype(np.dtypes.StringDType())
-        row_bytes = math.prod(values.shape[1:]) * (_TEXT_BYTES if is_text else values.itemsize)
-        n_chunks = max(1, math.ceil(len(values) / rows_per_chunk(row_bytes)))
-        chunk_rows = max(1, math.ceil(len(values) / n_chunks))
-        dtype = str if is_text else values.dtype
-        metadata = array_metadata(values.shape, dtype, dimensions, chunk_rows)
+        self.put_in_parts(name, lambda _: [values], values.shape, values.dtype, dimensions)
+
+    def put_in_parts(
+        self,
+        name: str,
+        scan: Callable[[int], Iterable[np.ndarray]],
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        dimensions: tuple[str, ...],
+    ) -> None:
+        """Create an array from `scan(n)`, whose parts but the last have a multiple of n rows."""
+        is_text = dtype.kind == "T"
+        row_bytes = math.prod(shape[1:]) * (_TEXT_BYTES if is_text else dtype.itemsize)
+        n_chunks = max(1, math.ceil(shape[0] / rows_per_chunk(row_bytes)))
+        chunk_rows = max(1, math.ceil(shape[0] / n_chunks))
+        metadata = array_metadata(shape, str if is_text else dtype, dimensions, chunk_rows)
         self._write_file(f"{name}/{METADATA}", metadata)
-        self.write(name, 0, values, ChunkCodec(metadata))
+        codec, start = ChunkCodec(metadata), 0
+        for part in scan(_CHUNKS_A_PART * chunk_rows):
+            self.write(name, start, part, codec)
+            start += len(part)
 
     def has(self, name: str) -> bool:
         return f"{name}/{METADATA}" in self.digests
@@ -168,55 +184,26 @@ class Store:
             values[start:end] = part
         return values
 
-    def put_json(self, name: str, content: dict[str, Any]) -> None:
+    def put_json(self, name: str, content: object) -> None:
         """Store `content` as a group's attributes, outside the manifest that all tasks read."""
-        self._write_file(f"{name}/{METADATA}", group_metadata(content))
+        self._write_file(f"{name}/{METADATA}", group_metadata(msgspec.to_builtins(content)))
 
-    def read_json(self, name: str) -> dict[str, Any]:
+    def read_json(self, name: str) -> Any:
         return json.loads(self._read_file(f"{name}/{METADATA}"))["attributes"]
 
-    def seal(self, block: str, owner: str, summary: Any = None) -> None:
-        """Mark a block done, after its chunks: all that this new handle wrote belongs to it."""
-        inherited = self.manifest.get("digests", {})
-        written = {key: value for key, value in self.digests.items() if key not in inherited}
-        marker = {"owner": owner, "digests": written, "summary": summary}
-        write_group(f"{self.location}/{MARKERS}/{block}", marker | {"check": fingerprint(marker)})
-
-    def marker(
-        self, block: str, owner: str | None, *, verify: bool = True
-    ) -> dict[str, Any] | None:
-        """A block's marker, or None if the block is missing, damaged or another owner's.
-
-        The block's chunks become readable through this handle.
-        """
-        try:
-            marker = _read_attributes(f"{self.location}/{MARKERS}/{block}") or {}
-        except DamagedStoreError:
-            return None
-        if marker.pop("check", None) != fingerprint(marker) or owner not in (None, marker["owner"]):
-            return None
-        if verify and self.damaged(marker["digests"].items()):
-            return None
-        self.digests.update(marker["digests"])
-        return marker
-
-    def sealed_blocks(self) -> list[str]:
-        """The blocks that have a marker, unverified."""
-        paths = files.paths_below(f"{self.location}/{MARKERS}")
-        return [block for block, _, name in (p.partition("/") for p in paths) if name == METADATA]
-
-    def damaged(self, digests: Iterable[tuple[str, str]]) -> list[str]:
-        """The keys whose content is missing or differs from the digest."""
+    def damaged(self, digests: Mapping[str, str] | None = None) -> list[str]:
+        """The files that are missing or differ from their `digests`; by default, of all files."""
 
         def key_if_damaged(entry: tuple[str, str]) -> str | None:
             key, expected = entry
             content = files.read(f"{self.location}/{key}")
             return key if content is None or digest(content) != expected else None
 
-        return list(filter(None, files.map_requests(self.location, key_if_damaged, digests)))
+        entries = (self.digests if digests is None else digests).items()
+        return list(filter(None, files.map_requests(self.location, key_if_damaged, entries)))
 
     def require_whole(self) -> None:
-        if keys := self.damaged(self.digests.items()):
+        if keys := self.damaged():
             raise DamagedStoreError(
                 f"{self.location} is damaged: {keys[0]} is missing or changed; "
                 "remove the store, and make it again"

@@ -105,7 +105,7 @@ def test_it_leaves_the_default_and_its_signature_alone(histogram, photos):
     plain = load(photos)
     assert plain.form.image_shape == (32, 32)
     with_option = imported(photos, bins=None)
-    assert with_option.store.manifest["signature"] == plain.store.manifest["signature"]
+    assert with_option.store.manifest.signature == plain.store.manifest.signature
 
 
 def test_an_extractor_of_a_later_release_is_named():

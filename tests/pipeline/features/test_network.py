@@ -150,7 +150,7 @@ def test_progress_begins_before_the_network_loads(photos, tmp_path):
         steps.append((done, total, bool(network_module._loaded)))
 
     pipeline.import_data(photos, tmp_path / "out", embed=tmp_path / "vit", on_progress=note)
-    assert steps == [(0, 0, False), (0, 1, True), (1, 1, True)]
+    assert steps == [(0, 1, False), (0, 1, True), (1, 1, True)]
 
 
 def test_features_do_not_depend_on_torchs_threads(photos, tmp_path):

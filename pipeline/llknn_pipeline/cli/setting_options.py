@@ -2,16 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields
 from functools import wraps
 from typing import Any
 
-import click
-
-from llknn.settings import Checked, spell
+from llknn.definitions import definitions, spell
+from llknn_pipeline.cli.help import Callback, options_under
 from llknn_pipeline.phrases import option_name
-
-Command = Callable[..., Any]
 
 
 def _parse(text: str | bool) -> Any:
@@ -24,25 +20,26 @@ def _parse(text: str | bool) -> Any:
     return text.strip().lower()
 
 
-def options_of(kind: type[Checked]) -> Callable[[Command], Command]:
-    """Add an option for each field. The command gets only those that were given."""
+def options_of(group: type) -> Callable[[Callback], Callback]:
+    """Add an option for each setting of `group`. The command gets only those that were given."""
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: Callback) -> Callback:
         @wraps(command)
         def with_given(**keywords: Any) -> Any:
-            typed = {each.name: keywords.pop(each.name) for each in fields(kind)}
+            typed = {name: keywords.pop(name) for name in definitions(group)}
             given = {name: _parse(text) for name, text in typed.items() if text is not None}
             return command(**keywords, **given)
 
-        for each in reversed(fields(kind)):
-            allowed, flag = each.metadata["allowed"], option_name(each.name)
-            meaning = f"{each.metadata['meaning']}  [default: {spell(each.default)}]"
+        for name, definition in reversed(definitions(group).items()):
+            option, allowed = options_under(definition.topic), definition.allowed
+            flag = option_name(name)
+            meaning = f"{definition.meaning}  [default: {spell(getattr(group, name))}]"
             if allowed.kind is bool:
-                click.option(f"{flag}/--no-{flag[2:]}", default=None, help=meaning)(with_given)
+                option(f"{flag}/--no-{flag[2:]}", default=None, help=meaning)(with_given)
             else:
-                number = {int: ["N"], float: ["X"]}.get(allowed.kind, [])
+                number = [] if allowed.kind is None else ["N" if allowed.kind is int else "X"]
                 metavar = "|".join([*number, *map(spell, allowed.words)])
-                click.option(flag, metavar=metavar, help=meaning)(with_given)
+                option(flag, metavar=metavar, help=meaning)(with_given)
         return with_given
 
     return decorate

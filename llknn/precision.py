@@ -1,4 +1,4 @@
-"""Whether float32, in which nearly all the work is done, can hold some raw features."""
+"""Whether float32, in which nearly all the work is done, can hold some values."""
 
 import numpy as np
 
@@ -7,6 +7,11 @@ _TOLERATED_SHARE = 1e-3
 # From here on, float32 does not even hold whole numbers.
 _LARGEST_EXACT = 2**24
 _PROBED_ROWS = 4096
+
+
+def is_safe_in_float32(magnitude: float) -> bool:
+    """Whether sums of squares of values this large neither overflow nor vanish."""
+    return bool(1e-6 < magnitude < 1e6)
 
 
 def needs_float64(rows: np.ndarray) -> bool:

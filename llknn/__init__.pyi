@@ -1,0 +1,10 @@
+from .encoding import encode as encode
+from .errors import InputError as InputError
+from .estimators.classifier import LLKNNClassifier as LLKNNClassifier
+from .estimators.coder import LLKNNCoder as LLKNNCoder
+from .estimators.transformers import MarginalFisherAnalysis as MarginalFisherAnalysis
+from .estimators.transformers import ShiftedPowerTransformer as ShiftedPowerTransformer
+from .estimators.tuned import LLKNNClassifierCV as LLKNNClassifierCV
+from .general import general_knn as general_knn
+from .general import general_nearest_mean as general_nearest_mean
+from .splits import PerClassSplit as PerClassSplit

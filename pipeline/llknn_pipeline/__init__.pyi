@@ -1,0 +1,12 @@
+from .commands.auditing import audit as audit
+from .commands.evaluating import evaluate as evaluate
+from .commands.explaining import explain as explain
+from .commands.fitting import add as add
+from .commands.fitting import fit as fit
+from .commands.importing import import_data as import_data
+from .commands.inspecting import info as info
+from .commands.inspecting import status as status
+from .commands.inspecting import write_report as write_report
+from .commands.predicting import load_codes as load_codes
+from .commands.predicting import predict as predict
+from .commands.running import run as run

@@ -1,0 +1,98 @@
+"""`audit`: the training rows that look mislabelled."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from llknn.audit import VOTERS, Audit
+from llknn.audit import audit as audit_model
+from llknn.definitions import Allowed
+from llknn_cluster import ClusterOptions, Runner
+from llknn_pipeline.arguments import Location, Progress, no_progress
+from llknn_pipeline.commands.destinations import checked_export
+from llknn_pipeline.commands.lazy_cluster import lazy_cluster, worker_fault
+from llknn_pipeline.commands.options import sort_options
+from llknn_pipeline.results import AuditResult
+from llknn_pipeline.stages import memory
+from llknn_pipeline.storage.location import absolute
+from llknn_pipeline.storage.tables import id_column, write_table
+from llknn_pipeline.stores.model import ModelStore, load_model
+
+# A voter stands in several arrays while the votes are counted.
+_BYTES_A_VOTER = 64
+
+
+def audit(
+    model: Location,
+    *,
+    export: Location | None = None,
+    top: int | None = None,
+    device: str = "cpu",
+    on_progress: Progress | None = None,
+    **options: Any,
+) -> AuditResult:
+    """Rank a model's training rows by how strongly the others contradict their labels.
+
+    The result lists the `top` most suspect rows, or by default all that are contradicted. The
+    `export` has every row. `options` say where to run; `cluster` may be a `distributed.Client`.
+    """
+    _, cluster = sort_options(options, ClusterOptions)
+    top = Allowed(int, 1, words=(None,)).check("top", top)
+    stored = ModelStore.open(absolute(model))
+    export = checked_export(export, stored.sources)
+    report = partial(on_progress or no_progress, "audit")
+    report(0, 1)
+    with lazy_cluster(cluster, device) as runner:
+        _check_cluster(runner, stored, device)
+        found = audit_model(
+            stored.load(),
+            np.array(stored.classes, object),
+            stored.ids,
+            load=partial(load_model, stored.location, stored.digest),
+            spread=partial(runner.map, on_progress=report),
+            device=device,
+        )
+    table = _as_table(found)
+    if export:
+        write_table(export, [table])
+    contradicted = int((found.suspicion > 0).sum())
+    return {
+        "n_rows": stored.n_rows,
+        "contradicted": contradicted,
+        "suspects": table.slice(0, top or contradicted).to_pylist(),
+        "conflicts": found.conflicts,
+        "max_gap": float(found.gap.max()),
+        "unconverged": int((found.gap > stored.points[0].settings.tol).sum()),
+        "export": export,
+    }
+
+
+def _check_cluster(runner: Runner, stored: ModelStore, device: str) -> None:
+    point, shape = stored.points[0], memory.Shape(stored.n_rows, stored.form.width, stored.width)
+    plan = None if point.settings.reduce == "mfa" else point.plan  # The audit then makes its own.
+    model_bytes = memory.model_bytes(shape, [point.settings], plan)
+    votes_bytes = stored.n_rows * VOTERS * _BYTES_A_VOTER
+    # A task that holds out whole families makes a model of the other rows.
+    own_model_bytes = model_bytes if stored.has_families() else 0
+    runner.check(
+        probe=partial(worker_fault, device, stored.location),
+        shared_bytes=memory.PROCESS_BYTES + model_bytes + votes_bytes,
+        task_bytes=memory.solve_bytes(shape, [point.settings], None, plan) + own_model_bytes,
+    )
+
+
+def _as_table(found: Audit) -> pa.Table:
+    conflict_of = {name: number for number, names in enumerate(found.conflicts) for name in names}
+    return pa.table(
+        {
+            "id": id_column(found.id),
+            "label": pa.array(found.label, pa.string()),
+            "suggested": pa.array(found.suggested, pa.string()),
+            "suspicion": found.suspicion,
+            "evidence": [" | ".join(map(str, ids)) for ids in found.evidence],
+            "conflict": pa.array([conflict_of.get(name) for name in found.id.tolist()], pa.int64()),
+            "gap": found.gap,
+        }
+    )
