@@ -1,7 +1,5 @@
 """The packages on which a run's results and its tasks' pickles depend."""
 
-from importlib.metadata import PackageNotFoundError, version
-
 _PACKAGES = ("llknn", "numpy", "scipy", "numba", "zarr", "dask", "distributed")
 
 
@@ -11,6 +9,8 @@ def package_versions() -> dict[str, str]:
 
 
 def _installed_version(package: str) -> str:
+    from importlib.metadata import PackageNotFoundError, version  # It would slow `--help`.
+
     try:
         return version(package)
     except PackageNotFoundError:
