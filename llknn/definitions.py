@@ -94,6 +94,11 @@ def values_of(source: Any, group: Any = None) -> dict[str, SettingValue]:
     return {name: getattr(source, name) for name in names_of(group or source)}
 
 
+def pick(values: Mapping[str, Any], group: type) -> Mapping[str, Any]:
+    """Those of `values` that are fields of the dataclass `group`."""
+    return {name: values[name] for name in names_of(group) if name in values}
+
+
 def checked(group: type[Group], values: Mapping[str, object], where: str) -> Group:
     """An instance of `group`, once each of `values` has met its definition."""
     defined = definitions(group)

@@ -1,7 +1,7 @@
 """The model's settings, defined once. Estimators, options, job files and the docs follow this.
 
 What a user asks for (`AskedSettings`) may hold `auto`. `defaults.resolve` turns that into
-`Settings`, which hold numbers, and which are all that the fitted model and the solvers see.
+`Settings`, which hold the chosen values, and are all that the fitted model and the solvers see.
 This module imports nothing heavy, so that `llknn --help` is instant.
 """
 

@@ -30,7 +30,7 @@ LAYERS = {
         "errors arguments chunking class_names read_ahead results protocol phrases",
         "storage",
         "readers features form",
-        "evaluation job_file sweep",
+        "point evaluation job_file sweep",
         "stores",
         "report",
         "stages",

@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from llknn.definitions import Allowed, SettingValue, names_of
+from llknn.definitions import Allowed, pick
 from llknn.errors import InputError
-from llknn.settings import AskedSettings, ask_settings, fixed_for_tuning
 from llknn_cluster import ClusterOptions
-from llknn_pipeline.protocol import Protocol, ask_protocol
+from llknn_pipeline.point import Point
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.results import Paper
 
 BASELINES = ("knn", "logreg", "svm", "src", "knn3")
 
@@ -38,35 +36,9 @@ class EvaluationOptions:
             for name, value in pick(values, cls).items()
         }
         own["tune"] = bool(own.get("tune"))
-        own["compare"] = _checked_baselines(own.get("compare", ()))
+        own["compare"] = _checked_baselines(own.get("compare") or ())
         own["block_rows"] = checked_block_rows(own.get("block_rows"))
         return cls(**own)
-
-
-@dataclass(frozen=True)
-class Point:
-    """One choice of settings and protocol. A sweep has many."""
-
-    settings: AskedSettings
-    named: frozenset[str]  # The settings that were given.
-    protocol: Protocol
-    varies: dict[str, SettingValue]  # What sets it apart from the others.
-    paper: Paper
-
-    @classmethod
-    def of(
-        cls,
-        values: Mapping[str, object],
-        varies: dict[str, SettingValue] | None = None,
-        paper: Paper | None = None,
-    ) -> "Point":
-        """Checked, from the settings and the protocol among `values`."""
-        given = pick(values, AskedSettings)
-        settings, protocol = ask_settings(given), ask_protocol(pick(values, Protocol))
-        return cls(settings, frozenset(given), protocol, varies or {}, paper or {})
-
-    def fixed_for_tuning(self) -> frozenset[str]:
-        return fixed_for_tuning(self.settings, self.named)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,11 +50,6 @@ class Evaluation:
     cluster: ClusterOptions
     command: str  # The command line that repeats it.
     title: str | None = None
-
-
-def pick(values: Mapping[str, Any], group: type) -> Mapping[str, Any]:
-    """Those of `values` that are fields of the dataclass `group`."""
-    return {name: values[name] for name in names_of(group) if name in values}
 
 
 def checked_block_rows(value: object) -> int | None:

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from itertools import product
 from typing import cast
 
-from llknn.definitions import names_of, refuse_unknown
+from llknn.definitions import names_of, pick, refuse_unknown
 from llknn.errors import InputError
 from llknn.settings import AskedSettings
-from llknn_pipeline.evaluation import Point
+from llknn_pipeline.evaluation import EvaluationOptions
 from llknn_pipeline.job_file import EvaluationJob, Table
+from llknn_pipeline.point import Point
 from llknn_pipeline.protocol import KINDS, Protocol
 from llknn_pipeline.results import Paper
 
@@ -46,6 +47,8 @@ def points_of(
 
 
 def _check_tables(job: EvaluationJob) -> None:
+    for name in pick(job.settings, EvaluationOptions):
+        raise InputError(f"{name!r} is no setting: move it to the top of the job file")
     refuse_unknown(job.settings, names_of(AskedSettings), "[settings]")
     refuse_unknown(job.protocol, names_of(Protocol), "[protocol]")
     refuse_unknown(job.sweep, _SWEEPABLE, "[sweep]")

@@ -77,6 +77,7 @@ def test_options_override_the_file(cli, files):
     [
         ("[settings]\nlamda = 1", "did you mean 'lam'"),
         ("[setings]\nlam = 1", "did you mean 'settings'"),
+        ("[settings]\ndevice = 'cpu'", "move it to the top"),
         ("lam = 1", "belongs under [settings]"),
         ("[sweep]\ntopk = [1]", "did you mean 'top_k'"),
         ("[sweep]\ntop_k = 1", "must be a list"),
@@ -109,3 +110,7 @@ def test_another_protocol_replaces_the_files_everywhere(cli, files):
     caltech = ["run", JOBS / "caltech-101.toml", "--data", files / "train.npz"]
     assert "vote" not in cli.json(*caltech, "--test", files / "test.npz")["paper"]
     assert cli.json(*caltech, "--train-per-class", 15)["paper"]["vote"] == 84.76
+
+
+def test_an_empty_data_option_is_not_taken_for_the_files_data(cli, files):
+    assert "empty" in cli.refusal("run", write_job(files, ""), "--data", "")

@@ -90,10 +90,14 @@ def _given(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
     return flat
 
 
-def _work(name: str, lines: Callable[[Any], Iterable[str]], as_json: bool, **keywords: Any) -> None:
-    """Call the function of this name, which loads only once its progress is on show."""
+def _work(
+    function: Callable[..., Any],
+    lines: Callable[[Any], Iterable[str]],
+    as_json: bool,
+    **keywords: Any,
+) -> None:
     with progress() as on_progress:
-        result = getattr(pipeline, name)(on_progress=on_progress, **_given(keywords))
+        result = function(on_progress=on_progress, **_given(keywords))
     _show(result, as_json, lines)
 
 
@@ -114,7 +118,7 @@ def main() -> None:
 @cluster_options
 def import_data(**keywords: Any) -> None:
     """Read a file or an image folder into a dataset store."""
-    _work("import_data", partial(summaries.store_summary, details=False), **keywords)
+    _work(pipeline.import_data, partial(summaries.store_summary, details=False), **keywords)
 
 
 @main.command()
@@ -125,7 +129,7 @@ def evaluate(details: bool, **keywords: Any) -> None:
 
     With no protocol it uses the data's own split, or else five stratified folds.
     """
-    _work("evaluate", partial(run_summary, details=details), **keywords)
+    _work(pipeline.evaluate, partial(run_summary, details=details), **keywords)
 
 
 @main.command()
@@ -139,7 +143,7 @@ def evaluate(details: bool, **keywords: Any) -> None:
 @device_option
 def fit(**keywords: Any) -> None:
     """Fit a model on labelled data."""
-    _work("fit", partial(summaries.store_summary, details=False), **keywords)
+    _work(pipeline.fit, partial(summaries.store_summary, details=False), **keywords)
 
 
 @main.command()
@@ -162,7 +166,7 @@ def fit(**keywords: Any) -> None:
 @block_option
 def predict(details: bool, **keywords: Any) -> None:
     """Label data with a model."""
-    _work("predict", partial(run_summary, details=details), **keywords)
+    _work(pipeline.predict, partial(run_summary, details=details), **keywords)
 
 
 @main.command()
@@ -171,7 +175,7 @@ def predict(details: bool, **keywords: Any) -> None:
 @evaluation_options
 def run(details: bool, **keywords: Any) -> None:
     """Run a job file. Options override what it says."""
-    _work("run", partial(run_summary, details=details), **keywords)
+    _work(pipeline.run, partial(run_summary, details=details), **keywords)
 
 
 @main.command()
@@ -209,7 +213,7 @@ def report(run: str, out: str | None, as_json: bool) -> None:
 @read_options
 def explain(**keywords: Any) -> None:
     """Show the training rows behind one decision."""
-    _work("explain", summaries.explanation_summary, **keywords)
+    _work(pipeline.explain, summaries.explanation_summary, **keywords)
 
 
 @main.command()
@@ -221,7 +225,7 @@ def explain(**keywords: Any) -> None:
 @device_option
 def audit(**keywords: Any) -> None:
     """Rank a model's training labels, most suspect first."""
-    _work("audit", summaries.audit_summary, **keywords)
+    _work(pipeline.audit, summaries.audit_summary, **keywords)
 
 
 @main.command()
@@ -233,4 +237,4 @@ def audit(**keywords: Any) -> None:
 @cluster_options
 def add(**keywords: Any) -> None:
     """Make a new model with more rows or classes."""
-    _work("add", partial(summaries.store_summary, details=False), **keywords)
+    _work(pipeline.add, partial(summaries.store_summary, details=False), **keywords)

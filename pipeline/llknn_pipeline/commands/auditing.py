@@ -12,8 +12,8 @@ from llknn.definitions import Allowed
 from llknn_cluster import ClusterOptions, Runner
 from llknn_pipeline.arguments import Location, Progress, no_progress
 from llknn_pipeline.commands.destinations import checked_export
+from llknn_pipeline.commands.keywords import reading_and_cluster
 from llknn_pipeline.commands.lazy_cluster import lazy_cluster, worker_fault
-from llknn_pipeline.commands.options import sort_options
 from llknn_pipeline.results import AuditResult
 from llknn_pipeline.stages import memory
 from llknn_pipeline.storage.location import absolute
@@ -38,7 +38,7 @@ def audit(
     The result lists the `top` most suspect rows, or by default all that are contradicted. The
     `export` has every row. `options` say where to run; `cluster` may be a `distributed.Client`.
     """
-    _, cluster = sort_options(options, ClusterOptions)
+    _, cluster = reading_and_cluster(options, ClusterOptions)
     top = Allowed(int, 1, words=(None,)).check("top", top)
     stored = ModelStore.open(absolute(model))
     export = checked_export(export, stored.sources)

@@ -14,11 +14,12 @@ from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.commands.destinations import checked_export
 from llknn_pipeline.commands.inputs import read_input
 from llknn_pipeline.commands.inspecting import REPORT, write_report
-from llknn_pipeline.commands.options import repeating_command, sort_options
+from llknn_pipeline.commands.keywords import reading_and_cluster, repeating_command
 from llknn_pipeline.commands.planning import least_evaluation_bytes, plan_evaluation
 from llknn_pipeline.commands.workspace import Workspace, workspace
-from llknn_pipeline.evaluation import Evaluation, EvaluationOptions, Point
+from llknn_pipeline.evaluation import Evaluation, EvaluationOptions
 from llknn_pipeline.form import column_order
+from llknn_pipeline.point import Point
 from llknn_pipeline.protocol import Protocol
 from llknn_pipeline.readers import second_files
 from llknn_pipeline.readers.options import ReadOptions
@@ -58,7 +59,7 @@ def evaluate(data: Location, *, on_progress: Progress | None = None, **options: 
     result : dict
         What `--json` prints, such as `accuracy`, `splits` and `baselines`.
     """
-    read, cluster = sort_options(options, *OPTION_GROUPS)
+    read, cluster = reading_and_cluster(options, *OPTION_GROUPS)
     own = EvaluationOptions.of(options)
     evaluation = Evaluation(
         data=os.fspath(data),

@@ -12,7 +12,7 @@ from llknn.errors import InputError
 from llknn.explanation import explain as explain_samples
 from llknn_cluster import private_folder
 from llknn_pipeline.arguments import Location, Progress, no_progress, report_reading
-from llknn_pipeline.commands.options import sort_options
+from llknn_pipeline.commands.keywords import reading_and_cluster
 from llknn_pipeline.form import column_order
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.results import ExplanationResult
@@ -36,7 +36,7 @@ def explain(
 
     `options` say how to read `data`.
     """
-    read, _ = sort_options(options, ReadOptions)
+    read, _ = reading_and_cluster(options, ReadOptions)
     top, source = Allowed(int, 1).check("top", top), os.fspath(data)
     stored, on_progress = ModelStore.open(absolute(model)), on_progress or no_progress
     with private_folder() as scratch:

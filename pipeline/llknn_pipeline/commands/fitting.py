@@ -13,10 +13,10 @@ from llknn_cluster import ClusterOptions, Step, private_folder
 from llknn_pipeline.arguments import Location, Progress, report_reading
 from llknn_pipeline.commands.inputs import LeastBytes, read_input
 from llknn_pipeline.commands.inspecting import model_info
-from llknn_pipeline.commands.options import sort_options
+from llknn_pipeline.commands.keywords import reading_and_cluster
 from llknn_pipeline.commands.workspace import Workspace, workspace
-from llknn_pipeline.evaluation import Point
 from llknn_pipeline.form import Form, column_order
+from llknn_pipeline.point import Point
 from llknn_pipeline.readers import second_files
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.results import ModelInfo
@@ -50,7 +50,7 @@ def fit(
     `distributed.Client`. With `tune`, settings that are not given are tuned. Returns the
     model's `info`.
     """
-    read, cluster = sort_options(options, AskedSettings, ReadOptions, ClusterOptions)
+    read, cluster = reading_and_cluster(options, AskedSettings, ReadOptions, ClusterOptions)
     point = Point.of(options)
     request = Request(task="fit", points=[RequestedPoint.of(point, tune=tune)], tune=bool(tune))
     least_bytes = partial(memory.least_fit_bytes, settings=point.settings)
@@ -108,7 +108,7 @@ def add(
     A model that was fitted on few rows is fitted again; a larger one keeps its preprocessing, and
     is calibrated again. `options` say how to read and where to run.
     """
-    read, cluster = sort_options(options, ReadOptions, ClusterOptions)
+    read, cluster = reading_and_cluster(options, ReadOptions, ClusterOptions)
     old = ModelStore.open(absolute(model))
     if lies_in(absolute(out), old.location):
         raise InputError("add leaves the old model untouched: give an --out outside it")

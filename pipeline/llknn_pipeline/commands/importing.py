@@ -8,8 +8,8 @@ from llknn.errors import InputError
 from llknn_cluster import ClusterOptions
 from llknn_pipeline.arguments import Location, Progress, no_progress, report_reading
 from llknn_pipeline.commands.inspecting import dataset_info
+from llknn_pipeline.commands.keywords import reading_and_cluster
 from llknn_pipeline.commands.lazy_cluster import lazy_cluster
-from llknn_pipeline.commands.options import sort_options
 from llknn_pipeline.readers.images.image_folder import holds_images
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.source import Source
@@ -24,7 +24,7 @@ def import_data(
     source: Location, out: Location, *, on_progress: Progress | None = None, **options: Any
 ) -> DatasetInfo:
     """Read `source` into a store at `out`, and describe what was read and inferred."""
-    read, cluster = sort_options(options, ReadOptions, ClusterOptions)
+    read, cluster = reading_and_cluster(options, ReadOptions, ClusterOptions)
     origin = Source.at(os.fspath(source))
     names_a_cluster = cluster.cluster != "threads" or cluster.workers
     if names_a_cluster and origin.kind and not holds_images(origin):

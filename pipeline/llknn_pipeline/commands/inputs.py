@@ -48,7 +48,7 @@ def read_input(
 
     if not lies_in(absolute(source), target) and not _is_whole_or_unfinished(target):
         discard(target)
-        space.copies.append(target)
+        space.imported.append(target)
     intake = Intake(
         runner=space.runner,
         on_progress=partial(report_reading, space.on_progress),

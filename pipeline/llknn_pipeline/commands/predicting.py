@@ -13,7 +13,7 @@ from llknn_cluster import ClusterOptions
 from llknn_pipeline.arguments import Location, Progress
 from llknn_pipeline.commands.destinations import checked_export
 from llknn_pipeline.commands.inputs import read_input
-from llknn_pipeline.commands.options import repeating_command, sort_options
+from llknn_pipeline.commands.keywords import reading_and_cluster, repeating_command
 from llknn_pipeline.commands.workspace import Workspace, workspace
 from llknn_pipeline.evaluation import checked_block_rows
 from llknn_pipeline.form import Form, column_order
@@ -87,7 +87,7 @@ def predict(
         What `--json` prints, with metrics such as `accuracy` where `data` has labels.
     """
     began = time.perf_counter()
-    read, cluster = sort_options(options, ReadOptions, ClusterOptions)
+    read, cluster = reading_and_cluster(options, ReadOptions, ClusterOptions)
     earlier = [skip_done] if isinstance(skip_done, str | os.PathLike) else list(skip_done)
     if out is None and (export is None or keep_codes or earlier):
         raise InputError(

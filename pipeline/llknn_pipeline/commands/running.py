@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from llknn.definitions import names_of
+from llknn.definitions import names_of, pick
 from llknn.errors import InputError
 from llknn.settings import AskedSettings
 from llknn_pipeline.arguments import Location, Progress
 from llknn_pipeline.commands.evaluating import OPTION_GROUPS, run_evaluation
-from llknn_pipeline.commands.options import repeating_command, sort_options
+from llknn_pipeline.commands.keywords import reading_and_cluster, repeating_command
 from llknn_pipeline.commands.predicting import predict
-from llknn_pipeline.evaluation import Evaluation, EvaluationOptions, pick
+from llknn_pipeline.evaluation import Evaluation, EvaluationOptions
 from llknn_pipeline.job_file import PredictionJob, read_job
 from llknn_pipeline.protocol import KINDS, Protocol
 from llknn_pipeline.readers import second_files
@@ -34,13 +34,13 @@ def run(
     given = {
         name: value for name, value in options.items() if not (name in own_names and value is None)
     }
-    if (source := data or file.data) is None:
+    if (source := file.data if data is None else data) is None:
         raise InputError(f"{job} names no data; give it with --data")
     reading = dict(file.read)
-    if data and file.data:  # The file's label and id files describe the file's data.
+    if data is not None and file.data:  # The file's label and id files describe the file's data.
         for role in second_files.find(ReadOptions(**reading)):
             del reading[role]
-    read, cluster = sort_options(reading | given, *OPTION_GROUPS)
+    read, cluster = reading_and_cluster(reading | given, *OPTION_GROUPS)
     if isinstance(file, PredictionJob):
         return _predict(file, source, given, vars(read) | vars(cluster), on_progress)
 
@@ -48,13 +48,15 @@ def run(
     if "test" in given or given.keys() & KINDS:  # Another protocol replaces the file's test data.
         from_file |= {"test": None, "test_features": None, "test_labels": None}
     overrides = {**pick(given, AskedSettings), **pick(given, Protocol)}
+    own = EvaluationOptions.of(_with_time(from_file | given))
+    as_checked = {name: vars(own).get(name, value) for name, value in given.items()}
     evaluation = Evaluation(
         data=os.fspath(source),
         points=points_of(file, overrides, has_test="test" in given),
-        options=EvaluationOptions.of(_with_time(from_file | given)),
+        options=own,
         read=read,
         cluster=cluster,
-        command=repeating_command("run", [job], {"data": data, **given}),
+        command=repeating_command("run", [job], {"data": data, **as_checked}),
         title=file.title,
     )
     return run_evaluation(evaluation, on_progress)
@@ -64,11 +66,11 @@ def _predict(
     file: PredictionJob,
     data: Location,
     given: Mapping[str, Any],
-    reading_and_cluster: Mapping[str, Any],
+    shared: Mapping[str, Any],
     on_progress: Progress | None,
 ) -> RunResult:
-    for name in given.keys() - {*names_of(PredictionJob), *reading_and_cluster}:
-        raise InputError(f"{name} does not apply to a predict job, whose model is fitted")
+    if misplaced := [name for name in given if name not in (*names_of(PredictionJob), *shared)]:
+        raise InputError(f"{misplaced[0]} does not apply to a predict job, whose model is fitted")
     own = _with_time({**vars(file), **pick(given, PredictionJob)})
     return predict(
         file.model,
@@ -80,7 +82,7 @@ def _predict(
         block_rows=own["block_rows"],
         device=own["device"],
         on_progress=on_progress,
-        **reading_and_cluster,
+        **shared,
     )
 
 

@@ -30,7 +30,7 @@ class Workspace(Generic[Kind]):
         self.store, self.manifest, self.runner, self.device = store, store.manifest, runner, device
         # A run may go on on another device, but keeps the blocks that it began with.
         self.first_device = store.manifest.device or device
-        self.copies: list[str] = []  # The dataset stores that this command wrote within its own.
+        self.imported: list[str] = []  # The dataset stores that this command wrote within its own.
         self._on_progress = on_progress
 
     def on_progress(self, stage: str, done: int, total: int) -> None:
@@ -102,7 +102,7 @@ def workspace(
         except InputError:
             has_just_begun = not was_begun and store.manifest.request is not None
             if not has_just_begun:  # Else the request rests on the copies.
-                for location in space.copies:
+                for location in space.imported:
                     discard(location)
             raise
         except (OSError, RuntimeError, MemoryError) as error:

@@ -4,7 +4,7 @@ import time
 
 from llknn.training_set import TrainingSet
 from llknn_cluster import Runner
-from llknn_pipeline.evaluation import Point
+from llknn_pipeline.point import Point
 from llknn_pipeline.results import Tuning
 from llknn_pipeline.stores.markers import find_marker, seal
 from llknn_pipeline.stores.store import Store

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from llknn.definitions import spell, values_of
 from llknn.settings import AskedSettings
-from llknn_pipeline.evaluation import Point
+from llknn_pipeline.point import Point
 from llknn_pipeline.protocol import Protocol
 
 

@@ -87,6 +87,7 @@ def _top_probabilities(prediction: "Prediction") -> np.ndarray:
 
 
 RESULT_ARRAYS = (
+    # Each rule's label. The export's `label` is the first of `top_class`.
     ResultArray(
         "label",
         "i4",

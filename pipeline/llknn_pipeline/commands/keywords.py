@@ -1,22 +1,23 @@
-"""Sorting a command's keywords, before any work."""
+"""Checking a command's keywords, before any work."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from llknn.definitions import names_of, refuse_unknown
+from llknn.definitions import names_of, pick, refuse_unknown
 from llknn.settings import AskedSettings
 from llknn_cluster import ClusterOptions
 from llknn_cluster.errors import without_secrets
 from llknn_pipeline.arguments import Location
-from llknn_pipeline.evaluation import pick
 from llknn_pipeline.phrases import as_command
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.storage import remote
 
 
-def sort_options(options: Mapping[str, Any], *groups: type) -> tuple[ReadOptions, ClusterOptions]:
+def reading_and_cluster(
+    options: Mapping[str, Any], *groups: type
+) -> tuple[ReadOptions, ClusterOptions]:
     """How to read and where to run. Every one of `options` must be a field of one of `groups`.
 
     The command's `timeout` holds from here on, for the first request to its storage too.
