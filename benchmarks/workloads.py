@@ -1,8 +1,11 @@
 """The five speed workloads: raw rows, and the settings that make their coding problems."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import normalize
 
 from llknn import PerClassSplit
 from llknn.defaults import Profile, resolve
@@ -57,3 +60,28 @@ def workload(name, data, seed=1):
     return Workload(
         features[train], labels[train], features[random.permutation(test)], _COMMON | own
     )
+
+
+def million():
+    """Fashion-MNIST's training images in nine one-pixel shifts, each also mirrored, and reduced.
+
+    Returns 1,080,000 x 256 training rows, their labels, 100,000 test rows and theirs. The first
+    10,000 of those are the set's own test images, and the others their shifts.
+    """
+    features, labels = read(FASHION)
+    images = np.sqrt(features).reshape(-1, 28, 28)
+
+    def shifted(part, mirrors):
+        framed = np.pad(part, ((0, 0), (1, 1), (1, 1)))
+        for is_mirrored, top, left in product(mirrors, (1, 0, 2), (1, 0, 2)):
+            moved = framed[:, top : top + 28, left : left + 28]
+            yield normalize((moved[:, :, ::-1] if is_mirrored else moved).reshape(-1, 784))
+
+    both = (False, True)
+    pca = PCA(256, svd_solver="covariance_eigh")
+    pca.fit(np.concatenate([rows[::10] for rows in shifted(images[:60_000], both)]))
+    training, test = (
+        np.concatenate([normalize(pca.transform(rows)) for rows in shifted(part, both)])
+        for part in (images[:60_000], images[60_000:])
+    )
+    return training, np.tile(labels[:60_000], 18), test[:100_000], np.tile(labels[60_000:], 10)

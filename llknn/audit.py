@@ -21,8 +21,9 @@ _FIRM_RATIO = 3
 # This share of the vote stands for doubt, so that a row with few trusted voters is not sure.
 _DOUBT = 0.05
 _TASK_ROWS = {"cpu": 512, "cuda": CUDA_BATCH_ROWS}
-# Families are held out in batches of at most this share of the rows, and about this many.
-_FAMILY_TASKS, _FAMILY_TASK_ROWS = 10, 4096
+# Families are held out in batches of about this many rows. Each batch needs a model of its own.
+_FAMILY_TASK_ROWS, _FEWEST_FAMILY_TASKS, _MOST_FAMILY_TASKS = 4096, 10, 50
+_FEWEST_TASKS = 16
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,14 @@ def _plan_tasks(model: Model, families: Families, device: str) -> list[HeldOut]:
     if families.count < 2:
         raise InputError("the training rows are all of one group, so no others can judge them")
     lone, related = np.flatnonzero(families.is_alone), np.flatnonzero(~families.is_alone)
-    tasks = [HeldOut(part, withheld=None) for part in batches(lone, _TASK_ROWS[device])]
+    rows_a_task = _TASK_ROWS[device]
+    if model.has_only_neighborhoods:
+        rows_a_task = int(np.clip(len(lone) / _FEWEST_TASKS, _TASK_ROWS["cpu"], model.batch_rows))
+    tasks = [HeldOut(part, withheld=None) for part in batches(lone, rows_a_task)]
     if len(related):
-        rows_a_task = min(len(model.rows) / _FAMILY_TASKS, _FAMILY_TASK_ROWS)
-        n_tasks, seed = math.ceil(len(related) / rows_a_task), model.points[0].settings.seed
+        n_rows, seed = len(model.rows), model.points[0].settings.seed
+        sizes = n_rows / _MOST_FAMILY_TASKS, n_rows / _FEWEST_FAMILY_TASKS
+        n_tasks = math.ceil(len(related) / np.clip(_FAMILY_TASK_ROWS, *sizes))
         tasks += hold_out(model.labels, families, n_tasks, seed, among=related)
     return tasks
 

@@ -11,7 +11,7 @@ from llknn.held_out import Families, HeldOut, hold_out
 from llknn.model import Model
 from llknn.parallel import batches
 from llknn.prediction import Prediction
-from llknn.settings import Settings
+from llknn.settings import ALL, Settings
 
 _FOLDS = 5
 # Few families are divided into folds this many times, if a fit has no more than this many rows.
@@ -40,6 +40,8 @@ def calibrated(
         judge = model.without(held_out).with_points(points)
         return judge.predict(model.rows.gather(held_out.judged), forbidden=held_out.forbidden)
 
+    if any(settings.neighbors != ALL for settings in points):
+        model.rows.build_index()  # Once, for the folds too.
     judged, parts = np.empty(0, int), []
     predictions: list[Prediction] = []
     for held_out in _rows_to_judge(model, points, eligible, predict_after_refit is not None):

@@ -8,7 +8,17 @@ from typing import TypeVar, cast
 import numpy as np
 
 from llknn.definitions import values_of
-from llknn.settings import AUTO, AskedCoding, AskedSettings, Auto, CodingSettings, Settings
+from llknn.settings import (
+    ALL,
+    ALL_ROWS_SOLVERS,
+    AUTO,
+    All,
+    AskedCoding,
+    AskedSettings,
+    Auto,
+    CodingSettings,
+    Settings,
+)
 from llknn.solvers.dictionary import GRAM_BYTES
 from llknn.training_set import TrainingSet
 
@@ -17,6 +27,9 @@ from llknn.training_set import TrainingSet
 TABLE_COLUMNS = 128
 # Up to this many rows, a kernel's Gram matrix is stored, and a kernel costs little.
 KERNEL_ROWS = math.isqrt(GRAM_BYTES // np.dtype(np.float32).itemsize)
+# Up to this many, coding over all of them is cheap too.
+ALL_ROWS = 4096
+NEIGHBORS = 512
 _COMPONENTS = 256
 _FEW_ROWS_A_CLASS = 50
 _PROFILE_ROWS = 2000
@@ -57,7 +70,7 @@ class Profile:
         return bool(spans.max() > (200 if is_sparse else 16) * np.median(spans))
 
 
-def resolve(asked: AskedSettings, profile: Profile) -> Settings:
+def resolve(asked: AskedSettings, profile: Profile, device: str = "cpu") -> Settings:
     """Settings with a value in place of each `auto`."""
     n_rows = len(profile.training)
     rows_a_class = n_rows / profile.training.n_classes
@@ -78,17 +91,39 @@ def resolve(asked: AskedSettings, profile: Profile) -> Settings:
         "lift": lift,
     }
 
-    # A given `lam` is on the papers' scale, and so means their linear model.
-    suits_kernel = asked.gamma != AUTO or (asked.lam == AUTO and n_rows <= KERNEL_ROWS)
+    neighbors = resolve_neighbors(asked, n_rows, profile.training.n_classes, device)
+    is_kernel_slow = neighbors == ALL and n_rows > KERNEL_ROWS
+    suits_kernel = asked.gamma != AUTO or not (_means_linear(asked) or is_kernel_slow)
     # Densely sampled classes support a narrow kernel. The lift halves squared distances.
     sharpness = min(math.sqrt(rows_a_class / 80), 3) * (2 if lift else 1)
     with_kernel = replace(
         asked,
         kernel=_or_else(asked.kernel, "rbf" if suits_kernel else "linear"),
+        neighbors=neighbors,
         gamma=_or_else(asked.gamma, round(max(1.0, float(sharpness)), 1)),
     )
     values: dict = values_of(asked) | preprocessing | values_of(resolve_coding(with_kernel))
     return Settings(**values)
+
+
+def _means_linear(asked: AskedCoding) -> bool:
+    """A given `lam` is on the papers' scale, and so means their linear model."""
+    return asked.kernel == "linear" or (asked.kernel == asked.gamma == AUTO != asked.lam)
+
+
+def resolve_neighbors(asked: AskedCoding, n_rows: int, n_classes: int, device: str) -> int | All:
+    """It needs no rows, so that a job can be planned by it."""
+    if asked.neighbors != AUTO:
+        return asked.neighbors
+    # With few rows a class, far rows help too: they stand in for a pose or a lighting.
+    is_few_shot = n_rows <= min(_FEW_ROWS_A_CLASS * n_classes, KERNEL_ROWS)
+    # Only the working set on the CPU solves on neighbourhoods.
+    needs_all = device != "cpu" or asked.solver in ALL_ROWS_SOLVERS or _means_linear(asked)
+    return ALL if n_rows <= ALL_ROWS or is_few_shot or needs_all else NEIGHBORS
+
+
+def with_neighbors(asked: AskedSettings, n_rows: int, n_classes: int, device: str) -> AskedSettings:
+    return replace(asked, neighbors=resolve_neighbors(asked, n_rows, n_classes, device))
 
 
 def resolve_coding(asked: AskedCoding) -> CodingSettings:
@@ -96,6 +131,7 @@ def resolve_coding(asked: AskedCoding) -> CodingSettings:
     kernel = _or_else(asked.kernel, "linear" if asked.gamma == AUTO else "rbf")
     values: dict = values_of(asked, AskedCoding) | {
         "kernel": kernel,
+        "neighbors": _or_else(asked.neighbors, ALL),
         "gamma": _or_else(asked.gamma, 1.0),
         "lam": _or_else(asked.lam, 0.05 if kernel == "linear" else 0.02),
     }

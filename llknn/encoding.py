@@ -1,6 +1,7 @@
 """Steps 5 and 6 of the model on rows as given: the prior, and the code."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,13 @@ import numpy as np
 from llknn.defaults import resolve_coding
 from llknn.devices import open_device
 from llknn.docstrings import with_parameters
+from llknn.neighborhoods import AnyEngine, NeighborhoodEngine, cpu_only_note
 from llknn.parallel import batches, thread_map
-from llknn.settings import AskedCoding, ask_coding
+from llknn.precision import is_safe_in_float32
+from llknn.settings import ALL, All, AskedCoding, ask_coding
 from llknn.solvers.engine import Encoding, Engine, make_dictionary, objective_of
 from llknn.solvers.plan import choose_plan
+from llknn.training_rows import TrainingRows
 from llknn.validation import as_rows
 
 
@@ -35,7 +39,8 @@ def encode(
     -------
     encoding : Encoding
         Its `codes` are a CSR matrix of shape (n_samples, n_training_rows). `gap` is each
-        sample's relative duality gap, and `n_iter` its iterations.
+        sample's relative duality gap over the `n_neighbors` rows that it could use, and `n_iter`
+        its iterations.
 
     Examples
     --------
@@ -50,18 +55,28 @@ def encode(
     return encode_with(make_engine(rows, checked, device), samples, n_jobs)
 
 
-def make_engine(rows: np.ndarray, asked: AskedCoding, device: str = "cpu") -> Engine:
-    settings = resolve_coding(asked)
-    dictionary = make_dictionary(rows, settings, open_device(device))
-    objective = objective_of(settings)
+def make_engine(rows: np.ndarray, asked: AskedCoding, device: str = "cpu") -> AnyEngine:
+    settings, opened = resolve_coding(asked), open_device(device)
+    if settings.neighbors != ALL:
+        warn_if_on_cpu(device, settings.neighbors)
+        is_safe = is_safe_in_float32(max(rows.max(), -rows.min()))
+        usable = TrainingRows(rows if is_safe else rows.astype(np.float64))
+        return NeighborhoodEngine(usable, None, settings)
+    dictionary, objective = make_dictionary(rows, settings, opened), objective_of(settings)
     return Engine(dictionary, objective, choose_plan(dictionary, objective, settings.solver))
 
 
-def encode_with(engine: Engine, samples: np.ndarray, n_jobs: int | None) -> Encoding:
+def encode_with(engine: AnyEngine, samples: np.ndarray, n_jobs: int | None) -> Encoding:
     parts = batches(samples, engine.batch_rows)
     encoding = Encoding.stack(thread_map(n_jobs, engine.solve, parts))
     warn_if_unconverged(encoding.gap, engine.objective.tol)
-    return encoding
+    encoding.codes.sort_indices()
+    return replace(encoding, residual_drops=None)
+
+
+def warn_if_on_cpu(device: str, neighbors: int | All) -> None:
+    if note := cpu_only_note(device, neighbors):
+        warnings.warn(note, stacklevel=4)
 
 
 def warn_if_unconverged(gap: np.ndarray, tol: float) -> None:

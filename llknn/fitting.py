@@ -12,7 +12,7 @@ from llknn.held_out import HeldOut, leaving_out_is_honest
 from llknn.model import Model, Origin, Space
 from llknn.prediction import Prediction
 from llknn.preprocessing.preprocessor import complete, decompose, fit_preprocessor, pca_size
-from llknn.settings import AskedSettings, Settings
+from llknn.settings import ALL, AskedSettings, Settings
 from llknn.training_rows import TrainingRows
 from llknn.training_set import TrainingSet
 
@@ -32,8 +32,10 @@ def fit_model(
     """
     require_classes(training.labels)
     training, profile, n_rows = training.with_digests(), Profile(training), len(training)
-    points = [resolve(each, profile) for each in asked]
+    points = [resolve(each, profile, device) for each in asked]
     space, audit_space = _fit_spaces(training, points[0], is_audited=is_kept)
+    if audit_space and points[0].neighbors != ALL:
+        audit_space.rows.build_index()  # Else each process of an audit would.
     is_small = n_rows < SETTLED_ROWS and n_rows * training.width <= _MOST_RAW_VALUES
     raw_rows = training.load() if is_kept and is_small else None
     model = Model(
@@ -51,8 +53,8 @@ def fit_model(
         kept = training.subset(held_out.kept(n_rows))
         preprocessor, rows = fit_preprocessor(kept, points[0])
         others = Model(preprocessor, TrainingRows(rows), kept.labels, kept.n_classes).on(device)
-        samples = preprocessor.transform(training.subset(held_out.judged).load())
-        return others.with_points(points).predict(samples)
+        samples = training.subset(held_out.judged).load()
+        return others.with_points(points).predict(samples, are_raw=True)
 
     is_honest = leaving_out_is_honest(points[0], n_rows, model.rows.width)
     needs_refit = not is_honest and n_rows >= _FEWEST_ROWS_FOR_FOLDS

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from llknn.calibrating import calibrated
+from llknn.defaults import resolve_neighbors
 from llknn.fitting import fit_model
 from llknn.held_out import NO_GROUP, leaving_out_is_honest
 from llknn.model import Model, Space
+from llknn.settings import ALL, Settings
 from llknn.training_set import TrainingSet
 
 # Work is done again once the rows have grown by these factors, so many small batches stay cheap.
@@ -60,8 +62,18 @@ def _extended(space: Space, added: TrainingSet) -> Space:
     return Space(space.preprocessor, rows)
 
 
+def _for_more_rows(settings: Settings, grown: Model) -> Settings:
+    """Where `auto` chose all rows as they were few, it chooses again."""
+    asked = grown.origin.asked
+    if asked is None or settings.neighbors != ALL or settings.kernel == "linear":
+        return settings
+    neighbors = resolve_neighbors(asked, len(grown.rows), grown.n_classes, grown.device.name)
+    return replace(settings, neighbors=neighbors)
+
+
 def _with_true_calibration(grown: Model, old: Model) -> Model:
-    origin, points, n_rows = grown.origin, [each.settings for each in old.points], len(grown.rows)
+    origin, n_rows = grown.origin, len(grown.rows)
+    points = [_for_more_rows(each.settings, grown) for each in old.points]
     # Rows that came after the preprocessing was fitted can always stand in for new ones, but
     # they may be of a few classes only, so they must be many.
     is_honest = leaving_out_is_honest(points[0], origin.n_fitted, grown.rows.width)
@@ -71,6 +83,7 @@ def _with_true_calibration(grown: Model, old: Model) -> Model:
         n_rows >= _RECALIBRATION_GROWTH * origin.n_calibrated
         or (grown.groups is not None and old.groups is None)
         or not old.points[0].calibrations
+        or points[0] != old.points[0].settings
     )
     if is_stale and has_enough:
         grown = replace(grown, origin=replace(origin, n_calibrated=n_rows))

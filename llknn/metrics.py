@@ -92,6 +92,7 @@ class Tally:
     rules: dict[str, RuleTally] = field(default_factory=dict)  # Empty without true labels.
     max_gap: float = 0.0
     n_rows: int = 0
+    neighbors: int = 0  # The training rows that the codes could use, summed.
     unconverged: int = 0
     by_nearest_row: int = 0
     seen_in_training: int = 0

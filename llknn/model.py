@@ -10,16 +10,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import scipy.sparse
 
+from llknn import neighborhoods
 from llknn.calibration import Calibration
 from llknn.devices import open_device
 from llknn.devices.cpu import CPU, Device
 from llknn.errors import InputError
 from llknn.held_out import Families, HeldOut
 from llknn.memo import Memo
-from llknn.parallel import thread_map
+from llknn.neighborhoods import AnyEngine, NeighborhoodEngine
+from llknn.parallel import batches, count_threads, thread_map
 from llknn.prediction import Prediction
+from llknn.preprocessing.pca import gather
 from llknn.preprocessing.preprocessor import Preprocessor
-from llknn.settings import RULES, AskedSettings, CodingSettings, Settings, coding_key, for_rule
+from llknn.settings import ALL, RULES, AskedSettings, CodingSettings, Settings, coding_key, for_rule
 from llknn.solved import Solved
 from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.engine import Engine, objective_of
@@ -30,6 +33,7 @@ from llknn.training_set import row_digests
 # In fewer columns than this, a row of zeros is a point like any other, and no blank.
 _FEWEST_BLANK_COLUMNS = 32
 _ROUNDING = 1e-6
+_CACHED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -114,7 +118,23 @@ class Model:
     @property
     def batch_rows(self) -> int:
         """The most samples that are solved together."""
+        if self.has_only_neighborhoods:
+            return neighborhoods.batch_rows(len(self.rows))
         return self.device.batch_rows(len(self.rows))
+
+    @property
+    def has_only_neighborhoods(self) -> bool:
+        return all(point.settings.neighbors != ALL for point in self.points)
+
+    def preprocess(self, features: np.ndarray) -> np.ndarray:
+        """Raw samples, in the model's space."""
+        if not self.has_only_neighborhoods:
+            return self.preprocessor.transform(features)
+        # The last bits can decide whether a neighbourhood widens, so no batch may change them.
+        parts = batches(features, _CACHED_ROWS)
+        return gather(
+            (self.preprocessor.transform(part, alike=True) for part in parts), len(features)
+        )
 
     def predict(
         self,
@@ -130,15 +150,18 @@ class Model:
 
         Samples that `are_raw` are preprocessed first, a batch at a time.
         """
+        step = self.batch_rows
+        if self.has_only_neighborhoods:  # Their answers are the same in batches of any size.
+            step = min(step, -(-len(samples) // count_threads(n_jobs)))
 
         def predict_batch(start: int) -> list[Prediction]:
-            batch = slice(start, start + self.batch_rows)
-            ready = self.preprocessor.transform(samples[batch]) if are_raw else samples[batch]
+            batch = slice(start, start + step)
+            ready = self.preprocess(samples[batch]) if are_raw else samples[batch]
             own_forbidden = None if forbidden is None else forbidden[batch]
             return self._predict_batch(ready, own_forbidden, rules, keep_codes)
 
-        batches = thread_map(n_jobs, predict_batch, range(0, len(samples), self.batch_rows))
-        return [Prediction.stack(parts) for parts in zip(*batches, strict=True)]
+        by_batch = thread_map(n_jobs, predict_batch, range(0, len(samples), step))
+        return [Prediction.stack(parts) for parts in zip(*by_batch, strict=True)]
 
     def _predict_batch(
         self,
@@ -176,7 +199,7 @@ class Model:
             "class sizes", lambda: np.bincount(self.labels, minlength=self.n_classes)
         )
         return Solved(
-            engine.dictionary,
+            engine.dictionary if isinstance(engine, Engine) else None,
             samples,
             engine.solve(samples, start=start, forbidden=forbidden),
             labels=self.labels,
@@ -188,7 +211,13 @@ class Model:
         key = "dictionary", self.device.name, self.rows.dictionary_key(settings)
         return self._memo.get(key, lambda: self.rows.dictionary(settings, self.device))
 
-    def _engine(self, settings: CodingSettings, plan: Plan | None) -> Engine:
+    def _engine(self, settings: CodingSettings, plan: Plan | None) -> AnyEngine:
+        if settings.neighbors != ALL:
+            return self._memo.get(
+                ("engine", coding_key(settings)),
+                lambda: NeighborhoodEngine(self.rows, self.labels, settings, plan),
+            )
+
         def set_up() -> Engine:
             dictionary, objective = self.dictionary(settings), objective_of(settings)
             chosen = plan or choose_plan(dictionary, objective, settings.solver)
@@ -200,7 +229,7 @@ class Model:
         """Which preprocessed samples were all zeros. Centring has lent them a direction."""
         if (blank := self._memo.get("blank", self._find_blank)) is None:
             return np.zeros(len(samples), bool)
-        return np.abs(samples - blank).max(axis=1) < _ROUNDING
+        return _are_equal(samples, blank)
 
     def _find_blank(self) -> np.ndarray | None:
         """What a raw row of zeros becomes, unless training rows give such a row a meaning."""
@@ -214,3 +243,10 @@ class Model:
             return self.preprocessor.transform(zeros)[0]
         except InputError:  # Zero is so far from the data that it overflows.
             return None
+
+
+def _are_equal(samples: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """But for rounding. One column rules out nearly all samples."""
+    is_equal = np.abs(samples[:, 0] - row[0]) < _ROUNDING
+    is_equal[is_equal] = np.abs(samples[is_equal] - row).max(axis=1) < _ROUNDING
+    return is_equal

@@ -64,6 +64,7 @@ class Prediction:
     verdicts: dict[str, Verdict]  # By rule.
     gap: np.ndarray  # The larger, where the rules' own `beta` needed two solves.
     n_iter: np.ndarray
+    n_neighbors: np.ndarray  # The training rows that the code could use, and its gap covers.
     by_nearest_row: np.ndarray  # No positive entry in the code, so the nearest row decided.
     activations: Scores  # The code's non-zeros in each class, before the cut-off.
     codes: scipy.sparse.csr_matrix | None
@@ -95,9 +96,10 @@ class Prediction:
             verdicts=verdicts,
             gap=np.minimum(gap, np.finfo(np.float64).max),  # JSON has no infinity.
             n_iter=chosen.encoding.n_iter,
+            n_neighbors=chosen.encoding.n_neighbors,
             by_nearest_row=chosen.by_nearest_row,
             activations=chosen.ranked.scores(np.ones(len(chosen.ranked.value)), None),
-            codes=chosen.encoding.codes if keep_codes else None,
+            codes=chosen.encoding.codes.sorted_indices() if keep_codes else None,
         )
 
     @classmethod

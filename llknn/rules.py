@@ -28,6 +28,7 @@ class RankedCodes:
 
     shape: tuple[int, int]  # (samples, classes)
     sample: np.ndarray
+    entry: np.ndarray  # Its position in the codes' `data`.
     label: np.ndarray
     row: np.ndarray  # The training row's number.
     value: np.ndarray
@@ -58,6 +59,7 @@ def rank_codes(
     sample = np.repeat(np.arange(codes.shape[0]), np.diff(codes.indptr))
     row, value = np.empty(n_entries, np.int64), np.empty(n_entries)
     label, rank = np.empty(n_entries, np.int64), np.empty(n_entries, np.int32)
+    entry = np.empty(n_entries, np.int64)
     part_starts = codes.indptr[
         np.searchsorted(codes.indptr, np.arange(0, n_entries, _CACHED_ENTRIES))
     ]
@@ -71,7 +73,7 @@ def rank_codes(
         keys = np.sort(groups[by_value] << bits | places)
         order = by_value[keys & ((1 << bits) - 1)]
         row[part], value[part] = row_numbers[order], values[order]
-        label[part] = labels[row[part]]
+        entry[part], label[part] = first + order, labels[row[part]]
         run_starts = np.flatnonzero(np.diff(keys >> bits, prepend=-1) != 0)
         run_lengths = np.diff(run_starts, append=len(places))
         # A class's zeros are not stored, but they rank above its negative values.
@@ -79,7 +81,7 @@ def rank_codes(
         rank[part] = places - np.repeat(run_starts, run_lengths) + n_zeros * (value[part] < 0)
         starts.append(first + run_starts)
     shape = (codes.shape[0], n_classes)
-    return RankedCodes(shape, sample, label, row, value, rank, np.concatenate(starts))
+    return RankedCodes(shape, sample, entry, label, row, value, rank, np.concatenate(starts))
 
 
 def mean_terms(

@@ -14,9 +14,12 @@ from llknn.errors import InputError
 
 AUTO: Final = "auto"
 SAME: Final = "same"
+ALL: Final = "all"
 RULES = ("vote", "mean")
+ALL_ROWS_SOLVERS = ("fista", "admm")
 Auto: TypeAlias = Literal["auto"]
 Same: TypeAlias = Literal["same"]
+All: TypeAlias = Literal["all"]
 
 # The topics, in the order in which they are listed.
 CODING = "Coding"
@@ -50,6 +53,13 @@ class AskedCoding:
         AUTO,
         _one_of("linear", "rbf", AUTO),
         "The similarity under which a sample is reconstructed. The papers' is linear.",
+        CODING,
+    )
+    neighbors: int | All | Auto = setting(
+        AUTO,
+        Allowed(int, 1, 8192, words=(ALL, AUTO)),
+        "The most training rows that a sample is coded over: its nearest. The classifier starts "
+        "with a few, and takes more while the vote is close.",
         CODING,
     )
     gamma: float | Auto = setting(
@@ -191,6 +201,7 @@ class CodingSettings:
     """`AskedCoding`, resolved."""
 
     kernel: str
+    neighbors: int | All = ALL
     gamma: float
     lam: float
     alpha: float
@@ -233,14 +244,14 @@ _TOPIC_OF = {name: definition.topic for name, definition in definitions(AskedSet
 
 def ask_coding(values: Mapping[str, object], where: str = "the settings") -> AskedCoding:
     asked = checked(AskedCoding, values, where)
-    _require_unique_code(asked)
+    _refuse_conflicts(asked)
     return asked
 
 
 def ask_settings(values: Mapping[str, object], where: str = "the settings") -> AskedSettings:
     """Checked settings: these `values`, and the defaults for the others."""
     asked = checked(AskedSettings, values, where)
-    _require_unique_code(asked)
+    _refuse_conflicts(asked)
     shapes_reduction = asked.whiten not in (0, AUTO) or isinstance(asked.n_components, int)
     if asked.reduce == "none" and shapes_reduction:
         raise InputError("n_components and whiten need reduce pca or mfa, not reduce none")
@@ -251,9 +262,11 @@ def ask_again(asked: AskedSettings, changes: Mapping[str, object]) -> AskedSetti
     return ask_settings({**values_of(asked), **changes})
 
 
-def _require_unique_code(asked: AskedCoding) -> None:
+def _refuse_conflicts(asked: AskedCoding) -> None:
     if asked.lam == 0 and asked.alpha == 0:
         raise InputError("lam and alpha cannot both be 0: the code would not be unique")
+    if isinstance(asked.neighbors, int) and asked.solver in ALL_ROWS_SOLVERS:
+        raise InputError(f"solver {asked.solver} codes over all rows, so it needs neighbors all")
 
 
 def for_rule(settings: AnySettings, rule: str) -> AnySettings:

@@ -12,7 +12,7 @@ class Solved:
 
     def __init__(
         self,
-        dictionary: Dictionary,
+        dictionary: Dictionary | None,
         samples: np.ndarray,
         encoding: Encoding,
         *,
@@ -20,6 +20,7 @@ class Solved:
         class_sizes: np.ndarray,
         is_blank: np.ndarray,
     ) -> None:
+        """Without a `dictionary`, the `encoding` must hold its residual drops."""
         self.encoding, self._dictionary, self._samples = encoding, dictionary, samples
         self.ranked: RankedCodes = rank_codes(encoding.codes, labels, class_sizes)
         # A code with no positive entry supports no class, so the nearest row decides.
@@ -36,6 +37,8 @@ class Solved:
         return terms
 
     def _residual_drops(self, top_k: int | None) -> np.ndarray:
+        if self._dictionary is None:
+            return np.asarray(self.encoding.residual_drops)[self.ranked.entry]
         if (top_k or np.inf) > self._mean_depth:
             self._mean_terms = mean_terms(self.ranked, self._dictionary, self._samples, top_k)
             self._mean_depth = top_k or np.inf

@@ -5,18 +5,33 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from llknn.devices.cpu import Device
+from llknn.memo import Memo
 from llknn.parallel import batches
+from llknn.search.cells import Cells, make_cells, suitable_cell_count
+from llknn.search.exact import ExactSearch
+from llknn.search.probing import IndexedSearch
+from llknn.search.shortlists import NO_ROW
 from llknn.settings import CodingSettings
 from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.engine import dictionary_form, make_dictionary
+from llknn.solvers.plan import Probing
+
+# Up to this many rows, an exact search costs no more than the solve that follows it.
+EXACT_SEARCH_ROWS = 20_000
+# Added rows join the cells that there are, until those are this share of what would suit all.
+_FEWEST_CELLS_SHARE = 0.8
 
 
 class TrainingRows:
     """Rows of `width` values, known by their numbers from 0."""
 
-    def __init__(self, rows: np.ndarray) -> None:
-        self._rows = rows
-        self.width: int = rows.shape[1]
+    def __init__(self, rows: np.ndarray, cells: Cells | None = None) -> None:
+        self._rows, self._memo = np.ascontiguousarray(rows), Memo()
+        self.width, self.dtype = int(rows.shape[1]), rows.dtype
+        self.cells = cells  # The index, once a search has needed one.
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return TrainingRows, (self._rows, self.cells)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -25,15 +40,60 @@ class TrainingRows:
         """The rows with these numbers, (len(numbers), width)."""
         return self._rows[numbers]
 
+    def window(self, numbers: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+        """An array that holds at least these rows, and their places in it. `NO_ROW` stays."""
+        if dtype == self.dtype:
+            return self._rows, numbers
+        distinct, places = np.unique(numbers, return_inverse=True)
+        places = np.where(numbers == NO_ROW, NO_ROW, places.reshape(numbers.shape))
+        return self.gather(distinct).astype(dtype), places
+
     def scan(self, rows_a_part: int) -> Iterator[np.ndarray]:
         """All rows, in order, in parts that must not be changed."""
         return iter(batches(self._rows, rows_a_part))
 
+    @staticmethod
+    def needs_index(n_rows: int) -> bool:
+        return n_rows > EXACT_SEARCH_ROWS
+
+    def measure_probes(self, counts: list[int]) -> list[Probing]:
+        """For searches of these ascending counts. None are needed where the search is exact."""
+        if not self.needs_index(len(self)):
+            return []
+        return self._memo.get(("probes", *counts), lambda: self._indexed().measure_probes(counts))
+
+    def search(
+        self, samples: np.ndarray, counts: np.ndarray, forbidden: np.ndarray, n_probes: int | None
+    ) -> np.ndarray:
+        """As `Shortlists.nearest` says: among `n_probes` cells, or exactly."""
+        # A sample so far out is about as far from every row, but its distances must be finite.
+        farthest = np.finfo(self.dtype).max ** 0.4
+        samples = np.clip(samples, -farthest, farthest).astype(self.dtype, order="C", copy=False)
+        if n_probes is not None:
+            return self._indexed().nearest(samples, counts, forbidden, n_probes)
+        exact = self._memo.get("exact", lambda: ExactSearch(self._rows))
+        return exact.nearest(samples, counts, forbidden)
+
+    def build_index(self) -> None:
+        """If a search will need one."""
+        if self.needs_index(len(self)):
+            self._cells()
+
+    def _cells(self) -> Cells:
+        self.cells = self._memo.get("cells", lambda: self.cells or make_cells(self._rows))
+        return self.cells
+
+    def _indexed(self) -> IndexedSearch:
+        return self._memo.get("indexed", lambda: IndexedSearch(self._rows, self._cells()))
+
     def subset(self, numbers: np.ndarray) -> "TrainingRows":
-        return TrainingRows(self.gather(numbers))
+        return TrainingRows(self.gather(numbers), self.cells and self.cells.subset(numbers))
 
     def extended(self, parts: Iterable[np.ndarray]) -> "TrainingRows":
-        return TrainingRows(np.concatenate([self._rows, *parts]))
+        rows = np.concatenate([self._rows, *parts])
+        if self.cells and len(self.cells) >= _FEWEST_CELLS_SHARE * suitable_cell_count(len(rows)):
+            return TrainingRows(rows, self.cells.extended(rows[len(self) :]))
+        return TrainingRows(rows)
 
     def dictionary(self, settings: CodingSettings, device: Device) -> Dictionary:
         """All rows at once, as the solvers over all rows need them."""

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
+from llknn.devices import vector_code
 from llknn.devices.arguments import GroupType, argument_types
 
 # Reordering lets sums vectorise. NaN and infinity keep their meaning.
@@ -19,8 +20,14 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "error_model": "numpy",
 }
-# Only compiled code calls a helper, and wrappers take time to compile.
-_HELPER_OPTIONS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_HELPER_OPTIONS: dict[str, Any] = {
+    # Only compiled code calls a helper, and wrappers take time to compile.
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    # A call would reach the helper's own build in the process that compiled it, and the kernel's
+    # copy in one that read the cache. The two are optimised apart, and so round differently.
+    "forceinline": True,
+}
 _compiling = threading.Lock()
 _inlined: set[CodeType] = set()
 _helpers: dict[tuple[Any, str], Any] = {}
@@ -33,11 +40,11 @@ class Kernel:
 
     The signature comes from the function's annotations: see `arguments`. A caller may pass
     arguments by name. `constants` replace globals of the same name in the function and its
-    helpers, so that branches on them cost nothing.
+    helpers, so that branches on them cost nothing. One may be a function.
     """
 
-    def __init__(self, function: Any, team_lanes: int = 1, **constants: bool) -> None:
-        self._function, self._lanes, self._constants = function, team_lanes, constants
+    def __init__(self, function: Any, team_lanes: int = 1, **constants: object) -> None:
+        self.function, self._lanes, self._constants = function, team_lanes, constants
         self._types = argument_types(function)
         self._names = list(self._types)
         self._groups = {
@@ -60,17 +67,18 @@ class Kernel:
         # CuPy compiles for the types that it is given, and ignores annotations.
         pairs = zip(self._types.values(), values, strict=True)
         typed = [kind.exactly(value) for kind, value in pairs]
-        return launcher(self._function, precision, self._lanes)(*typed)
+        return launcher(self.function, precision, self._lanes)(*typed)
 
     def _in_order(self, by_position: tuple[Any, ...], by_name: dict[str, Any]) -> list[Any]:
         remaining = self._names[len(by_position) :]
         if by_name.keys() != set(remaining):
-            raise TypeError(f"{self._function.__name__} needs {remaining}, not {list(by_name)}")
+            raise TypeError(f"{self.function.__name__} needs {remaining}, not {list(by_name)}")
         return [*by_position, *[by_name[name] for name in remaining]]
 
     def _compile(self, dtype: np.dtype) -> Callable[..., Any]:
         variant = "_".join([str(dtype), *(name for name, on in self._constants.items() if on)])
-        files = {self._function.__code__.co_filename, __file__, inspect.getfile(GroupType)}
+        files = {self.function.__code__.co_filename, __file__, inspect.getfile(GroupType)}
+        files.add(vector_code.__file__)
         files |= {inspect.getfile(kind.group) for kind in self._groups.values()}
 
         def compile_helper(translated: Any) -> Any:
@@ -83,7 +91,7 @@ class Kernel:
         words = {"real": dtype.type, "IS_FLOAT32": dtype == np.float32}
         with _compiling:
             if dtype not in self._versions:
-                translated = translate(self._function, words | self._constants, compile_helper)
+                translated = translate(self.function, words | self._constants, compile_helper)
                 # The name picks numba's cache file. That cache would miss a change to a helper,
                 # and two processes that add two signatures to one file can corrupt it.
                 checksum = zlib.crc32(b"".join(Path(file).read_bytes() for file in sorted(files)))

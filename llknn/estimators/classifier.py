@@ -14,7 +14,7 @@ from llknn.audit import Audit, audit
 from llknn.definitions import Allowed, values_of
 from llknn.devices import open_device
 from llknn.docstrings import with_parameters
-from llknn.encoding import warn_if_unconverged
+from llknn.encoding import warn_if_on_cpu, warn_if_unconverged
 from llknn.errors import InputError
 from llknn.estimators.checking import CheckingEstimator
 from llknn.explanation import Explanation, explain
@@ -37,9 +37,10 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
 
         v = argmin |x - Bv|^2 + lam |v|_1 + alpha |v - beta d|^2
 
-    where the prior `d` is larger for nearer rows, and labelled from `v` by a `rule`. A setting
-    that is "auto" is chosen from the training rows. For the papers' model, give
-    `kernel="linear"`, `lam`, `power`, `scale` and `reduce`.
+    where the prior `d` is larger for nearer rows, and labelled from `v` by a `rule`. In a large
+    training set, `B` holds only its nearest rows: see `neighbors`. A setting that is "auto" is
+    chosen from the training rows. For the papers' model, give `kernel="linear"`, `lam`, `power`,
+    `scale` and `reduce`.
 
     Parameters
     ----------
@@ -201,8 +202,8 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
             a training row's number (`id`), `coefficient`, `similarity` and `contribution`.
         """
         rows, top = self._new_rows(X), Allowed(int, 1).check("top", top)
-        model = self._model.on(self.device)
-        samples = model.preprocessor.transform(rows)
+        model = self._on_device()
+        samples = model.preprocess(rows)
         return explain(model, samples, self.classes_.tolist(), range(len(model.rows)), top)
 
     def audit(self) -> Audit:
@@ -243,9 +244,14 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
         self.solver_, self.n_iter_ = point.plan.solver, max(1, int(trial.n_iter[0]))
         return self
 
+    def _on_device(self) -> Model:
+        model = self._model.on(self.device)
+        warn_if_on_cpu(self.device, model.points[0].settings.neighbors)
+        return model
+
     def _predict(self, X: Any) -> Prediction:
         rows = self._new_rows(X)
-        model, settings = self._model.on(self.device), self._model.points[0].settings
+        model, settings = self._on_device(), self._model.points[0].settings
         prediction = model.predict(rows, are_raw=True, rules=[settings.rule], n_jobs=self.n_jobs)[0]
         warn_if_unconverged(prediction.gap, settings.tol)
         return prediction

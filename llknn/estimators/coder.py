@@ -22,7 +22,8 @@ class LLKNNCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CheckingEsti
         v = argmin |x - Bv|^2 + lam |v|_1 + alpha |v - beta d|^2
 
     The prior `d` is larger for nearer rows. The defaults suit rows of unit length, and the kernel
-    is linear unless `kernel` or `gamma` is given.
+    is linear unless `kernel` or `gamma` is given. With a number of `neighbors`, `B` holds just that
+    many of each sample's nearest rows.
 
     Parameters
     ----------

@@ -1,9 +1,12 @@
 """Steps 1 to 4 of the model, fitted on training rows: from raw features to unit rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from llknn.definitions import names_of
+from llknn.devices.product import FixedOrderProduct
 from llknn.errors import InputError
 from llknn.precision import is_safe_in_float32, needs_float64
 from llknn.preprocessing.mfa import fisher_directions
@@ -34,8 +37,8 @@ class Preprocessor:
         if self.matrix is not None:
             object.__setattr__(self, "matrix", np.ascontiguousarray(self.matrix))
 
-    def reduce(self, rows: np.ndarray) -> np.ndarray:
-        """Steps 1 to 3."""
+    def reduce(self, rows: np.ndarray, *, alike: bool = False) -> np.ndarray:
+        """Steps 1 to 3. With `alike`, a row gets the same bits whatever rows are beside it."""
         dtype = np.float64 if self.in_float64 or rows.shape[1] <= _NARROW else np.float32
         rows = shifted_power(rows.astype(dtype, copy=False), self.shift, self.power)
         if self.unit_rows:
@@ -44,7 +47,16 @@ class Preprocessor:
             rows = rows - self.offset
         if self.spread is not None:
             rows = rows / self.spread
-        return rows if self.matrix is None else rows @ self.matrix
+        if self.matrix is None:
+            return rows
+        return self._product.times(rows) if alike else rows @ self.matrix
+
+    @cached_property
+    def _product(self) -> FixedOrderProduct:
+        return FixedOrderProduct(np.asarray(self.matrix))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in names_of(self)}
 
     @property
     def n_columns(self) -> int | None:
@@ -58,9 +70,9 @@ class Preprocessor:
             reduced = np.hstack([reduced, np.full((len(reduced), 1), self.lift, reduced.dtype)])
         return unit_length(reduced).astype(np.float32, copy=False)
 
-    def transform(self, rows: np.ndarray) -> np.ndarray:
+    def transform(self, rows: np.ndarray, *, alike: bool = False) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.finish(self.reduce(rows))
+            return self.finish(self.reduce(rows, alike=alike))
 
 
 def unit_length(rows: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from llknn.solvers.problem import Objective, Solution, pose
 from llknn.solvers.working_set import WorkingSet
 
 # Solvers aim this far below `tol`, so that a gap recomputed in another order still meets it.
-_MARGIN = 0.9
+GAP_MARGIN = 0.9
 # Up to this many elements float64 costs nothing, and hides a batch's effect on rounding.
 _TINY = 4096
 # No solver holds more arrays of a batch's size than this.
@@ -32,17 +32,34 @@ class Encoding:
     gap: np.ndarray  # The duality gap over P(v). A sample is solved where it is at most `tol`.
     n_iter: np.ndarray  # Iterations, or sweeps of the working set.
     nearest: np.ndarray  # The nearest training row's number.
+    n_neighbors: np.ndarray  # The rows that the code could use, and that its gap covers.
+    # The mean rule's term for each entry of `codes.data`, where the solver has found them.
+    residual_drops: np.ndarray | None = None
 
     @classmethod
     def stack(cls, parts: list["Encoding"]) -> "Encoding":
         if len(parts) == 1:
             return parts[0]
-        return cls(
-            scipy.sparse.vstack([part.codes for part in parts], format="csr"),
-            *(
-                np.concatenate([getattr(part, name) for part in parts])
-                for name in ("gap", "n_iter", "nearest")
-            ),
+        arrays = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name, value in vars(parts[0]).items()
+            if isinstance(value, np.ndarray)
+        }
+        return cls(scipy.sparse.vstack([part.codes for part in parts], format="csr"), **arrays)
+
+    def take(self, samples: np.ndarray) -> "Encoding":
+        """These samples, in this order."""
+        codes, lengths = self.codes, np.diff(self.codes.indptr)[samples]
+        bounds = np.r_[0, np.cumsum(lengths)]
+        entries = np.repeat(codes.indptr[samples] - bounds[:-1], lengths) + np.arange(bounds[-1])
+        taken = codes.data[entries], codes.indices[entries], bounds
+        return Encoding(
+            scipy.sparse.csr_matrix(taken, (len(samples), codes.shape[1])),
+            self.gap[samples],
+            self.n_iter[samples],
+            self.nearest[samples],
+            self.n_neighbors[samples],
+            None if self.residual_drops is None else self.residual_drops[entries],
         )
 
 
@@ -133,7 +150,7 @@ class Engine:
     def _solve_batch(
         self, samples: np.ndarray, start: scipy.sparse.csr_matrix, forbidden: np.ndarray
     ) -> Encoding:
-        aim = replace(self.objective, tol=_MARGIN * self.objective.tol)
+        aim = replace(self.objective, tol=GAP_MARGIN * self.objective.tol)
         # Whatever overflows float32 gets no certificate, and is solved again below.
         with np.errstate(over="ignore", invalid="ignore"):
             problem = pose(self.dictionary, aim, samples, forbidden)
@@ -149,7 +166,9 @@ class Engine:
             )
             found = found.continued(unfinished, finished)
         found.codes.sort_indices()
-        return Encoding(found.codes, np.nan_to_num(found.gap, nan=np.inf), found.n_iter, nearest)
+        n_usable = self.dictionary.size - (forbidden >= 0)
+        gap = np.nan_to_num(found.gap, nan=np.inf)
+        return Encoding(found.codes, gap, found.n_iter, nearest, n_usable)
 
     def _finish(
         self,

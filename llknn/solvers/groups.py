@@ -3,7 +3,7 @@
 Unpack a group before a hot loop: numba may count references each time that it reads a field.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llknn.devices.arguments import Float64Vector, IntVector, RealMatrix, RealVector
 
@@ -27,6 +27,7 @@ class Candidates(NamedTuple):
     matrix: RealMatrix  # All training rows or, `BY_GRAM`, the K x K Gram matrix of these.
     row_numbers: IntVector  # (K,): their rows of `matrix`. `BY_GRAM`, that is 0 to K - 1.
     diagonal: RealVector  # The similarity to itself of each row of `matrix`.
+    gram_source: Any  # For `supply_gram_rows`; None where `matrix` is whole.
 
 
 class SampleProblem(NamedTuple):

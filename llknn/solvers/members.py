@@ -3,7 +3,8 @@
 import numpy as np
 
 from llknn.devices.lanes import real
-from llknn.solvers.sweeps import aligned, padded
+from llknn.devices.tiles import aligned
+from llknn.solvers.sweeps import padded
 
 # Members that are no longer wanted stay, as they may return, until they are this share of all.
 _IDLE_SHARE = 0.2

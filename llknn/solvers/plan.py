@@ -1,6 +1,6 @@
 """Choosing a solver once, at fit time, from counted work and never from a clock."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse
@@ -37,12 +37,23 @@ _CERTIFICATE_STEPS = 2
 
 
 @dataclass(frozen=True)
+class Probing:
+    """How a search goes through the index."""
+
+    n_neighbors: int  # The rows that it looks for.
+    n_probes: int  # The cells that it visits.
+    recall: float  # The share of those rows that it found for held-out training rows.
+
+
+@dataclass(frozen=True)
 class Plan:
     """How a model's samples are coded. It is stored with the model."""
 
     solver: str
     use_gram: bool  # Whether the working set reads a stored Gram matrix.
     rho: float  # ADMM's penalty.
+    # For each search of a neighbourhood model that has an index.
+    searches: list[Probing] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ import numpy as np
 import scipy.sparse
 
 from llknn.solvers.dictionary import Dictionary
-from llknn.solvers.gap import PRIOR_ERROR, PRODUCT_ERROR, SIMILARITY_ERROR
 from llknn.solvers.prior import add_prior
+from llknn.solvers.rounding import rounding_errors
 
 
 @dataclass(frozen=True)
@@ -141,17 +141,14 @@ def _rounding_errors(
     dictionary: Dictionary, objective: Objective, lengths: np.ndarray, target_length: np.ndarray
 ) -> np.ndarray:
     """The size of the errors in `linear - Kv`, given each sample's `|x|` and `|beta d|`."""
-    epsilon, longest = 2 * float(np.finfo(dictionary.dtype).eps), dictionary.longest_row
+    epsilon = 2 * float(np.finfo(dictionary.dtype).eps)
     product_epsilon = 2 * float(np.finfo(dictionary.product_rows.dtype).eps)
-    # In `|x - b|^2 / 2`, which both the kernel and the prior take the exponential of.
-    exponent_error = product_epsilon * longest * (lengths + longest)
-    rounding = np.empty((len(lengths), 3))
-    if dictionary.gamma is None:
-        rounding[:, SIMILARITY_ERROR] = epsilon * longest * lengths
-        rounding[:, PRODUCT_ERROR] = epsilon * longest**2
-    else:
-        kernel_error = epsilon + dictionary.gamma * exponent_error
-        rounding[:, SIMILARITY_ERROR] = rounding[:, PRODUCT_ERROR] = kernel_error
-    prior_error = np.minimum(epsilon + exponent_error / objective.sigma / objective.sigma, 1)
-    rounding[:, PRIOR_ERROR] = objective.alpha * target_length * prior_error
-    return rounding
+    errors = rounding_errors(
+        (epsilon, product_epsilon),
+        dictionary.longest_row,
+        lengths,
+        dictionary.gamma or 0.0,
+        objective.sigma,
+        objective.alpha * target_length,
+    )
+    return np.column_stack(np.broadcast_arrays(*errors))

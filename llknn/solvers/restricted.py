@@ -18,8 +18,12 @@ from llknn.solvers.rounds import (
 from llknn.solvers.sweeps import BY_GRAM, Members, RoundLimits, descend, padded
 
 # A round adds this many rows to the working set, or this share of the support if that is more.
-_NEW_ROWS = 40
-_NEW_SHARE = 0.6
+NEW_ROWS = 40
+NEW_SHARE = 0.6
+
+
+def supply_gram_rows(source: object, gram: np.ndarray, is_wanted: np.ndarray) -> None:
+    """A kernel that computes the rows of its Gram matrix on demand puts its own function here."""
 
 
 def _combine(
@@ -84,7 +88,7 @@ def solve_restricted(
     `linear`. `scratch` may have any length; what does not fit in it is allocated. To solve on a
     Gram matrix, make the calling kernel with `Kernel(function, BY_GRAM=True)`.
     """
-    matrix, row_numbers, diagonal = candidates
+    matrix, row_numbers, diagonal, gram_source = candidates
     linear, constant, rounding, forbidden = problem
     threshold, alpha = penalties
     tol, max_sweeps, gap_share = stopping
@@ -114,11 +118,12 @@ def solve_restricted(
 
         # The working set is the support and the worst violators.
         level, _, support_violation, new_violation = find_violators(
-            correlation, code, threshold, alpha, _NEW_ROWS, _NEW_SHARE, excess
+            correlation, code, threshold, alpha, NEW_ROWS, NEW_SHARE, excess
         )
         for i in range(size):
             is_wanted[i] = (code[i] != 0) | (excess[i] > level)
         if BY_GRAM:
+            supply_gram_rows(gram_source, matrix, is_wanted)
             block, n_members = admit_by_gram(matrix, block, members, n_members, is_wanted, scratch)
         else:
             n_members = 0

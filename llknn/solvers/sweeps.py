@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from llknn.devices.lanes import real
+from llknn.devices.tiles import aligned
 from llknn.solvers.groups import Penalties
 from llknn.solvers.rounds import next_momentum
 
@@ -33,14 +34,6 @@ class RoundLimits(NamedTuple):
 
 def padded(count: int) -> int:
     return (count + _VECTOR - 1) // _VECTOR * _VECTOR
-
-
-def aligned(count: int, spare: np.ndarray) -> np.ndarray:
-    """An empty array that starts on a cache line, within `spare` if that is long enough."""
-    if len(spare) < count + 16:
-        spare = np.empty(count + 16, spare.dtype)
-    start = (-np.int64(spare.ctypes.data) % 64) // spare.itemsize
-    return spare[start : start + count]
 
 
 def descend(members: Members, penalties: Penalties, limits: RoundLimits) -> int:

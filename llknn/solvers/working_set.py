@@ -193,7 +193,7 @@ def _solve_on_gram(
     values, support, bounds = start
     row_numbers = np.empty(size, np.int64)
     code, correlation = np.empty(size, real), np.empty(size, real)
-    candidates = Candidates(gram, row_numbers, batch.diagonal)
+    candidates = Candidates(gram, row_numbers, batch.diagonal, None)
     stopping = Stopping(batch.tol, batch.max_sweeps, gap_share=0.0)
     codes = np.empty(0), np.empty(0, np.int32), np.zeros(len(bounds), np.int64)
     for s in range(len(linear)):
@@ -243,7 +243,7 @@ def _solve_on_shortlists(
             listed_linear[k], places[k] = linear[s, listed[k]], k if BY_GRAM else listed[k]
         matrix = kernel_block(training, listed, gamma) if BY_GRAM else training
         # A kernel's diagonal is all ones, so that of all rows serves for the block too.
-        candidates = Candidates(matrix, places, batch.diagonal)
+        candidates = Candidates(matrix, places, batch.diagonal, None)
         # The shortlist has left out the forbidden row.
         problem = SampleProblem(listed_linear, batch.constant[s], batch.rounding[s], forbidden=-1)
         is_rough = unlisted_bound > threshold

@@ -6,7 +6,7 @@ from itertools import product
 
 from llknn.defaults import KERNEL_ROWS, Profile, resolve
 from llknn.definitions import SettingValue
-from llknn.settings import AskedSettings, Settings, ask_again
+from llknn.settings import ALL, AskedSettings, Settings, ask_again
 
 TUNED = (
     *("power", "scale", "reduce", "n_components", "mfa_pca", "whiten", "lift"),
@@ -20,12 +20,16 @@ _CHEAP_ROWS = 500
 Changes = dict[str, SettingValue]
 
 
-def structures(profile: Profile, asked: AskedSettings, fixed: frozenset[str]) -> list[Settings]:
+def structures(
+    profile: Profile, asked: AskedSettings, fixed: frozenset[str], device: str
+) -> list[Settings]:
     """The default first, then each scaling with each reduction and each kernel."""
-    default = resolve(asked, profile)
+    default = resolve(asked, profile, device)
+    asked = replace(asked, neighbors=default.neighbors)  # For the linear model too.
     kernels: list[Changes] = [{"kernel": "linear"}]
-    # Without a stored Gram matrix a kernel predicts far more slowly, so it must be asked for.
-    if len(profile.training) <= KERNEL_ROWS or default.kernel == "rbf":
+    # Over all rows, a kernel without a stored Gram matrix is so slow that it must be asked for.
+    is_kernel_slow = default.neighbors == ALL and len(profile.training) > KERNEL_ROWS
+    if not is_kernel_slow or default.kernel == "rbf":
         gammas = (1.0, 4.0, 12.0) if profile.is_table else (1.0, 2.5)
         kernels += [{"kernel": "rbf", "gamma": gamma} for gamma in gammas]
 

@@ -18,7 +18,7 @@ from llknn.errors import InputError
 from llknn.fitting import require_classes
 from llknn.held_out import HeldOut, hold_out, leaving_out_is_honest
 from llknn.parallel import Map
-from llknn.settings import RULES, AskedSettings, Settings
+from llknn.settings import ALL, RULES, AskedSettings, Settings
 from llknn.splits import Split, stratified_sample
 from llknn.training_set import TrainingSet
 from llknn.tuning.judge import Judge, SoftErrors
@@ -72,7 +72,7 @@ def tune(
             folds = _own_folds(sample, search.folds, seed, may_leave_one_out)
         return _race(points, readouts, sample, folds, seed, search)
 
-    first = structures(Profile(training), asked, fixed)
+    first = structures(Profile(training), asked, fixed, search.device)
     best, _ = race(first, _STRUCTURE_ROWS, asked.seed, may_leave_one_out=False)
     n_rows = min(len(training), KERNEL_ROWS)
     second = refinements(best, fixed, n_rows)
@@ -84,6 +84,8 @@ def tune(
         chosen.pop("mfa_pca", None)
     if best.kernel != "rbf":
         chosen.pop("gamma", None)
+        if best.neighbors != ALL and "neighbors" not in fixed:  # Else it would mean all rows.
+            chosen["neighbors"] = best.neighbors
     n_points = len(first) + len(second) - 1  # The first race's winner ran in both.
     return Tuned(chosen, merit, n_points * len(readouts))
 

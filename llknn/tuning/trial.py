@@ -13,7 +13,7 @@ import numpy as np
 from llknn.held_out import HeldOut
 from llknn.model import Model
 from llknn.preprocessing.preprocessor import complete, decompose, pca_size
-from llknn.settings import Settings, preprocessing_key
+from llknn.settings import ALL, Settings, preprocessing_key
 from llknn.solved import Solved
 from llknn.solvers.plan import Plan
 from llknn.training_rows import TrainingRows
@@ -86,8 +86,9 @@ def _solve_path(
 ) -> Iterator[tuple[int, Solved]]:
     """The points of `path`, which differ only in `lam`, from the sparsest codes on."""
     # A trial is too short to pay for ADMM's set-up, or for a pilot.
-    can_store_gram = model.dictionary(trial.points[path[0]]).can_store_gram
-    plan = Plan("working-set", use_gram=can_store_gram, rho=1.0)
+    first = trial.points[path[0]]
+    use_gram = first.neighbors == ALL and model.dictionary(first).can_store_gram
+    plan = Plan("working-set", use_gram=use_gram, rho=1.0)
     codes = None
     for number in sorted(path, key=lambda n: -trial.points[n].lam):
         is_dense = codes is not None and codes.nnz > _MOST_NON_ZEROS * len(samples)

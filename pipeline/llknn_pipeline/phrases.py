@@ -77,6 +77,18 @@ def unseen_classes(result: PointResult) -> str | None:
     ) + ("" if known is None else f"; on the others, accuracy is {100 * known:.2f}%")
 
 
+def rows_coded_over(result: PointResult) -> str:
+    """The rows that its gaps cover."""
+    if (most := result["settings"].get("neighbors", "all")) == "all":
+        return "all training rows"
+    mean = result["mean_neighbors"]
+    return f"each row's nearest training rows ({mean:,.0f} on average, at most {most:,})"
+
+
+def index_recall(recall: float) -> str:
+    return f"The index finds {recall:.0%} of a row's nearest training rows"
+
+
 def why_no_confidence(settings: Values) -> str:
     if settings["calibration_rows"] == 0:
         return "calibration_rows is 0"

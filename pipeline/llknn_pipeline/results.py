@@ -72,6 +72,14 @@ class BaselineFigures(Accuracies):
     splits: list[float]  # Its accuracy on each.
 
 
+class SearchInfo(TypedDict):
+    """One search through a model's index."""
+
+    n_neighbors: int
+    n_probes: int
+    recall: float
+
+
 class SplitResult(Accuracies):
     rules: dict[str, Accuracies]
     n_train: int
@@ -82,6 +90,7 @@ class SplitResult(Accuracies):
     unconverged: int
     calibrated: NotRequired[bool]  # Format 1 did not tell.
     solver: str
+    searches: NotRequired[list[SearchInfo]]  # Nor this. Empty without an index.
     settings: Values
 
 
@@ -110,6 +119,9 @@ class PointResult(Metrics):
     unconverged: int
     by_nearest_row: int
     seen_in_training: int
+    # The training rows that a code could use, and its gap covers. Format 1 has neither.
+    mean_neighbors: NotRequired[float]
+    recall: NotRequired[float | None]  # The lowest of its searches'; None without an index.
     settings: Values
     splits: list[SplitResult]
 
@@ -168,6 +180,7 @@ class DatasetInfo(RowsInfo):
 class ModelInfo(RowsInfo):
     n_dimensions: int
     solver: str
+    searches: list[SearchInfo]
     settings: Values
     tuned: list[Tuning]
 

@@ -107,7 +107,7 @@ def solve_on_small_gram(
     penalties: Penalties,
     code: Written[RealVector],
 ):
-    candidates = Candidates(gram, np.arange(len(gram)), np.diag(gram))
+    candidates = Candidates(gram, np.arange(len(gram)), np.diag(gram), None)
     sample = SampleProblem(linear, constant, rounding=np.zeros(3), forbidden=-1)
     stopping = Stopping(tol=1e-10, max_sweeps=1000, gap_share=0.0)
     scratch = np.empty(0, gram.dtype)

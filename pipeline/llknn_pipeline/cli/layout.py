@@ -10,7 +10,7 @@ Lines = Iterator[str]
 
 _MAIN_SETTINGS = (
     *("power", "scale", "reduce", "whiten", "lift"),
-    *("kernel", "gamma", "lam", "alpha", "beta", "sigma", "top_k", "rule"),
+    *("kernel", "neighbors", "gamma", "lam", "alpha", "beta", "sigma", "top_k", "rule"),
 )
 
 
@@ -25,7 +25,8 @@ def table(rows: Sequence[Sequence[object]], n_left: int = 1) -> list[str]:
 
 def main_settings(settings: Values) -> str:
     unused = ["gamma"] if settings["kernel"] == "linear" else []
-    return as_options({name: settings[name] for name in _MAIN_SETTINGS if name not in unused})
+    shown = [name for name in _MAIN_SETTINGS if name in settings and name not in unused]
+    return as_options({name: settings[name] for name in shown})
 
 
 def tuning_lines(tuned: Sequence[Tuning]) -> Lines:

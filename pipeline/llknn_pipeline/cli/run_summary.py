@@ -12,7 +12,9 @@ from llknn_pipeline.cli.layout import Lines, main_settings, table, tuning_lines
 from llknn_pipeline.phrases import (
     classifiers,
     has_top_5,
+    index_recall,
     percent,
+    rows_coded_over,
     unseen_classes,
     value_of,
     varied_names,
@@ -32,8 +34,11 @@ def run_summary(result: RunResult, details: bool) -> Lines:
         yield ""
     yield from _cautions(result, points)
     if details:
-        gap = max(point["max_gap"] for point in points)
-        yield f"Largest gap {gap:.1e}, by {result['splits'][0]['solver']}"
+        worst = max(points, key=lambda point: point["max_gap"])
+        solver = worst["splits"][0]["solver"]
+        yield f"Largest gap {worst['max_gap']:.1e}, by {solver}, over {rows_coded_over(worst)}"
+    if recalls := [recall for point in points if (recall := point.get("recall"))]:
+        yield index_recall(min(recalls))
     yield f"Took {result['seconds']['wall']:.1f} s"
     outputs = {
         "Run": result.get("run"),

@@ -4,7 +4,7 @@ from typing import cast
 
 from llknn_pipeline.cli.layout import Lines, main_settings, table, tuning_lines
 from llknn_pipeline.cli.run_summary import run_summary
-from llknn_pipeline.phrases import percent
+from llknn_pipeline.phrases import index_recall, percent
 from llknn_pipeline.results import (
     AuditResult,
     DatasetInfo,
@@ -43,6 +43,8 @@ def _model_summary(model: ModelInfo, details: bool) -> Lines:
     yield f"{model['n_classes']:,} classes: {', '.join(model['classes'][:_SHOWN_CLASSES] + more)}"
     yield from tuning_lines(model["tuned"])
     yield f"Settings: {main_settings(model['settings'])}"
+    if model["searches"]:
+        yield index_recall(min(search["recall"] for search in model["searches"]))
     if details:
         yield f"{model['n_dimensions']:,} dimensions, solver {model['solver']}"
 

@@ -50,7 +50,7 @@ def explain(
             facts["true_label"] = dataset.classes[dataset.labels(row)[0]]
     on_progress("solve", 0, 1)
     fitted = stored.load()
-    sample = fitted.preprocessor.transform(features)
+    sample = fitted.preprocess(features)
     (explanation,) = explain_samples(fitted, sample, stored.classes, stored.ids.tolist(), top)
     on_progress("solve", 1, 1)
     return cast(ExplanationResult, facts | asdict(explanation))

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from llknn.defaults import with_neighbors
 from llknn.errors import InputError
 from llknn.fitting import require_classes
 from llknn.settings import AskedSettings, ask_again
@@ -87,10 +88,11 @@ def fit(
 def _check_memory(
     space: Workspace, dataset: Dataset, n_rows: int, settings: AskedSettings, *, tune: bool
 ) -> None:
+    settings = with_neighbors(settings, n_rows, len(dataset.classes), space.device)
     shape = memory.Shape.before_fit(n_rows, dataset.form.width, settings)
     shape = memory.tuned_shape(shape, settings) if tune else shape
     fitting = memory.model_bytes(shape, [settings]) + memory.fit_bytes(shape, [settings])
-    trial = memory.tuning_bytes(n_rows, shape.columns) if tune else 0
+    trial = memory.tuning_bytes(n_rows, shape.columns, settings) if tune else 0
     # Trials run side by side, and then one task fits, in the memory that the last one has left.
     space.check_cluster([dataset.location], max(0, fitting - trial), trial)
 
@@ -144,12 +146,10 @@ def _adding_bytes(old: ModelStore, n_added: int) -> int:
     n_rows, columns = old.n_rows + n_added, old.form.width
     old_rows = memory.bare_rows_bytes(old.n_rows, old.width)
     if old.store.has("raw_rows") and old.asked:  # It may be fitted again.
-        shape, raw_rows = (
-            memory.Shape.before_fit(n_rows, columns, old.asked),
-            memory.bare_rows_bytes(old.n_rows, columns),
-        )
-        new_model = memory.model_bytes(shape, [old.asked]) + memory.fit_bytes(shape, [old.asked])
-        return old_rows + raw_rows + new_model
+        asked = with_neighbors(old.asked, n_rows, len(old.classes), "cpu")
+        shape = memory.Shape.before_fit(n_rows, columns, asked)
+        new_model = memory.model_bytes(shape, [asked]) + memory.fit_bytes(shape, [asked])
+        return old_rows + memory.bare_rows_bytes(old.n_rows, columns) + new_model
     shape, points = memory.Shape(n_rows, columns, old.width), [old.points[0].settings]
     return old_rows + memory.model_bytes(shape, points) + memory.calibration_bytes(shape, points)
 

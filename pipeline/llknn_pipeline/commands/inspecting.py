@@ -1,5 +1,7 @@
 """`info`, `status` and `report`, which work from a store alone."""
 
+import msgspec
+
 from llknn.definitions import values_of
 from llknn_pipeline.arguments import Location
 from llknn_pipeline.form import Form
@@ -51,6 +53,7 @@ def model_info(location: str) -> ModelInfo:
         **_rows_info(model.store, model.n_rows, model.form, model.classes),
         "n_dimensions": model.width,
         "solver": model.points[0].plan.solver,
+        "searches": msgspec.to_builtins(model.points[0].plan.searches),
         "settings": values_of(model.points[0].settings),
         "tuned": model.store.manifest.tuned,
     }

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from llknn.defaults import with_neighbors
+from llknn.neighborhoods import cpu_only_note
 from llknn.settings import AskedSettings, ask_again, preprocessing_key
 from llknn.splits import Split
 from llknn_pipeline.commands.workspace import Workspace
@@ -48,7 +50,7 @@ def plan_evaluation(
     """Split, check the cluster, tune, and write the plan."""
     job, left_out_notes = _without_impossible_sizes(job, data)
     splits, divisions = _divide(job, data, test)
-    tested = test or data
+    tested, labels = test or data, data.labels()
     sizes = [[len(splits[number][0]) for number in division.numbers] for division in divisions]
     _check_cluster(job, space, [data.location, tested.location], data, sizes)
 
@@ -75,15 +77,27 @@ def plan_evaluation(
     for at, tuning in enumerate(tuned):
         pairs[at] = replace(pairs[at], settings=ask_again(pairs[at].settings, tuning["chosen"]))
 
+    # Here and not in each fit, since a run may go on on another device.
+    for at, pair in enumerate(pairs):
+        train = splits[pair.split][0]
+        n_classes = len(np.unique(labels[train]))
+        settings = with_neighbors(pair.settings, len(train), n_classes, space.first_device)
+        pairs[at] = replace(pair, settings=settings)
+
     trained_rows = np.unique(np.concatenate([train for train, _ in splits]))
     run.write_plan(
-        [data.classes[index] for index in np.unique(data.labels()[trained_rows])],
+        [data.classes[index] for index in np.unique(labels[trained_rows])],
         tested,
         [{"train": train, "test": test_rows} for train, test_rows in splits],
         _units(job, pairs, splits, data.form.width, space.first_device),
     )
     test_notes = [f"test data: {note}" for note in test.notes] if test else []
     notes = data.notes + test_notes + left_out_notes + shared_groups_note(data, test, splits)
+    numbers = [
+        pair.settings.neighbors for pair in pairs if isinstance(pair.settings.neighbors, int)
+    ]
+    if numbers and (note := cpu_only_note(space.device, numbers[0])):
+        notes.append(note)
     return {"title": job.title, "notes": notes, "tuned": tuned}
 
 
@@ -144,13 +158,14 @@ def _units(
     for number, ((split, _), own) in enumerate(sharing.items()):
         n_train, n_test = map(len, splits[split])
         dimensions = memory.Shape.before_fit(n_train, columns, own[0].settings).dimensions
-        usual_block_rows = choose_block_rows(n_train, dimensions, rows_in_run, device)
+        settings = [pair.settings for pair in own]
+        usual_block_rows = choose_block_rows(n_train, dimensions, settings, rows_in_run, device)
         units.append(
             Unit(
                 number=number,
                 split=split,
                 points=[pair.point for pair in own],
-                settings=[pair.settings for pair in own],
+                settings=settings,
                 model=f"models/{number}",
                 n_train=n_train,
                 n_test=n_test,
@@ -187,14 +202,15 @@ def _check_cluster(
     """`sizes` holds, for each point, the training rows of each of its splits."""
     fits: dict[tuple, list[AskedSettings]] = {}
     for point, own in zip(job.points, sizes, strict=True):
-        fits.setdefault((max(own), preprocessing_key(point.settings)), []).append(point.settings)
+        settings = with_neighbors(point.settings, max(own), len(data.classes), space.first_device)
+        fits.setdefault((max(own), preprocessing_key(settings)), []).append(settings)
     columns, models, tasks = data.form.width, [], []
     for (n_rows, _), points in fits.items():
         shape = memory.Shape.before_fit(n_rows, columns, points[0])
         if job.options.tune:  # Each point may come to have a kernel of its own.
             shape = memory.tuned_shape(shape, points[0])
             models.append(sum(memory.model_bytes(shape, [each]) for each in points))
-            tasks.append(memory.tuning_bytes(n_rows, columns))
+            tasks.append(memory.tuning_bytes(n_rows, columns, points[0]))
         else:
             models.append(memory.model_bytes(shape, points))
         tasks.append(memory.solve_bytes(shape, points, job.options.block_rows))

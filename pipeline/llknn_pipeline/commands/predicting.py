@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from llknn.errors import InputError
+from llknn.neighborhoods import cpu_only_note
 from llknn_cluster import ClusterOptions
 from llknn_pipeline.arguments import Location, Progress
 from llknn_pipeline.commands.destinations import checked_export
@@ -124,6 +125,8 @@ def predict(
             if history:
                 history.require_same_ids(dataset, data)
             row_numbers, facts = _rows_to_label(dataset, stored.form, history)
+            if note := cpu_only_note(device, stored.points[0].settings.neighbors):
+                facts["notes"] = [*facts["notes"], note]
             unit = _plan_unit(space, stored, dataset, len(row_numbers), request.block_rows)
             manifest.sources = Locations(model=stored.location, test=absolute(data))
             manifest.inputs = Locations(test=space.refer_to(dataset.location))
@@ -186,13 +189,13 @@ def _rows_to_label(
 def _plan_unit(
     space: Workspace, stored: ModelStore, dataset: Dataset, n_test: int, block_rows: int | None
 ) -> Unit:
-    usual = choose_block_rows(stored.n_rows, stored.width, n_test, space.first_device)
+    point = stored.points[0]
+    usual = choose_block_rows(
+        stored.n_rows, stored.width, [point.settings], n_test, space.first_device
+    )
     block_rows = min(block_rows or usual, n_test)
     if n_test:
-        point, shape = (
-            stored.points[0],
-            memory.Shape(stored.n_rows, stored.form.width, stored.width),
-        )
+        shape = memory.Shape(stored.n_rows, stored.form.width, stored.width)
         space.check_cluster(
             [stored.location, dataset.location],
             memory.model_bytes(shape, [point.settings], point.plan),

@@ -132,7 +132,7 @@ class Examples:
     def _explained(self, found: _Found) -> Mistake:
         unit, stored = found.unit, self._stores[found.unit.number]
         model, row = stored.load(), self._row_number(unit, found.position)
-        sample = model.preprocessor.transform(self._features(stored, row))
+        sample = model.preprocess(self._features(stored, row))
         (why,) = explain(model, sample, stored.classes, range(len(model.rows)), top=20)
         label = self._label(row)
         of_true_class = [evidence for evidence in why.classes[1:] if evidence.label == label]

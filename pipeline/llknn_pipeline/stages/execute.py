@@ -1,30 +1,45 @@
 """One graph for a whole run: fits, then blocks, then a tree that reduces their summaries."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from llknn import neighborhoods
 from llknn.devices import CUDA_BATCH_ROWS
+from llknn.settings import ALL
 from llknn_cluster import Graph, Runner, Step, add_tree_reduction
 from llknn_pipeline.arguments import Progress
 from llknn_pipeline.stages.compare import baseline_key, run_baseline
 from llknn_pipeline.stages.fit import fit_unit
+from llknn_pipeline.stages.memory import AnySettings
 from llknn_pipeline.stages.solve import Summary, combine, solve_block
 from llknn_pipeline.stores.run import Run
 
 _BLOCK_ROWS = (256, 4096)
 # A block is about this many multiply-adds for each pass over the training rows: a second or two.
 _BLOCK_WORK = 1 << 33
-_FEWEST_BLOCKS = 16
+_FEWEST_BLOCKS, _FEWEST_NEIGHBORHOOD_BLOCKS = 16, 4
 
 
-def choose_block_rows(n_train: int, dimensions: int, rows_in_run: int, device: str) -> int:
-    """From shapes and the device alone, so that every cluster writes the same chunks."""
+def choose_block_rows(
+    n_train: int, dimensions: int, points: Sequence[AnySettings], rows_in_run: int, device: str
+) -> int:
+    """From shapes and settings alone, so that every cluster writes the same chunks."""
+    if all(settings.neighbors != ALL for settings in points):
+        return _neighborhood_block_rows(n_train, rows_in_run)
     fewest, most = _BLOCK_ROWS
     if device == "cuda":  # Fewer rows at a time leave most of a card idle.
         return CUDA_BATCH_ROWS
     wanted = min(_BLOCK_WORK / (n_train * dimensions), rows_in_run / _FEWEST_BLOCKS)
     return min(most, 2 ** int(math.log2(max(wanted, fewest))))
+
+
+def _neighborhood_block_rows(n_train: int, rows_in_run: int) -> int:
+    """A row costs so little that a block must be large to outweigh its reading and writing."""
+    most = max(neighborhoods.batch_rows(n_train), _BLOCK_ROWS[1])
+    n_blocks = max(_FEWEST_NEIGHBORHOOD_BLOCKS, math.ceil(rows_in_run / most))
+    return max(most // 4, math.ceil(rows_in_run / n_blocks))
 
 
 def execute(run: Run, runner: Runner, device: str, on_progress: Progress) -> Summary:

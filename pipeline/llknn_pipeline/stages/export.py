@@ -1,6 +1,7 @@
 """A run's results as one table, with a row for each test row."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -25,13 +26,20 @@ def _tables(run: Run) -> Iterator[pa.Table]:
             table = _block_table(run, unit, block, classes)
             if len(units) > 1:
                 table = table.append_column("split", pa.array(np.full(len(table), number)))
+            for array in RESULT_ARRAYS:
+                if array.is_exported and run.has_results(unit, array.name):
+                    values = _of_first_point(run, unit, block, array.name)
+                    table = table.append_column(array.name, pa.array(values))
             yield table
 
 
+def _of_first_point(run: Run, unit: Unit, block: int, name: str) -> np.ndarray:
+    values = run.results(unit, name, block)
+    return values if values.ndim == 1 else values[:, 0]
+
+
 def _block_table(run: Run, unit: Unit, block: int, classes: pa.Array) -> pa.Table:
-    def read(name: str) -> np.ndarray:
-        values = run.results(unit, name, block)
-        return values if values.ndim == 1 else values[:, 0]
+    read = partial(_of_first_point, run, unit, block)
 
     def names(indices: np.ndarray) -> pa.Array:
         return classes.take(pa.array(indices, mask=indices < 0))
@@ -48,10 +56,7 @@ def _block_table(run: Run, unit: Unit, block: int, classes: pa.Array) -> pa.Tabl
 
     has_ids = run.has_results(unit, "id")
     ids = read("id") if has_ids else run.row_numbers(unit.split, "test", unit.block(block))
-    columns = {"id": id_column(ids)} | class_at(0)
-    for array in RESULT_ARRAYS:
-        if array.is_exported and run.has_results(unit, array.name):
-            columns[array.name] = pa.array(read(array.name))
+    columns = {"id": id_column(ids)} | class_at(0) | {"gap": pa.array(read("gap"))}
     if run.has_results(unit, "truth"):
         columns["true_label"] = names(read("truth"))
     columns |= {f"{rule}_label": names(rule_labels[:, at]) for at, rule in enumerate(RULES)}

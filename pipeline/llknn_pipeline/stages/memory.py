@@ -6,11 +6,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from llknn import neighborhoods
 from llknn.defaults import KERNEL_ROWS, most_dimensions
 from llknn.devices.cpu import CPU
 from llknn.settings import AUTO, RULES, AskedSettings, Settings, coding_key, for_rule
 from llknn.solvers.dictionary import GRAM_BYTES
 from llknn.solvers.plan import Plan
+from llknn.training_rows import TrainingRows
 
 # The interpreter, with NumPy, SciPy, numba, Zarr and Dask loaded.
 PROCESS_BYTES = 300 << 20
@@ -19,7 +21,7 @@ _SCIKIT_LEARN_BYTES = 80 << 20
 # A training row's label, digest, id and norms.
 _ROW_FACTS_BYTES = 48
 # A code's non-zero once it is ranked, and how many of them a code seldom exceeds.
-_RANKED_ENTRY_BYTES, _TYPICAL_NON_ZEROS = 64, 500
+_RANKED_ENTRY_BYTES, _NON_ZEROS, _NEIGHBORHOOD_NON_ZEROS = 64, 500, 50
 # As in `llknn.baselines`, which takes a second to import.
 _BASELINE_FOLD_ROWS, _SVM_CACHE_BYTES, _LARGE_SVM_CACHE_BYTES = 8000, 200 << 20, 1000 << 20
 _WIDEST_TUNED = 768
@@ -51,8 +53,15 @@ def _real_bytes(settings: AnySettings) -> int:
     return _FLOAT64 if settings.alpha == 0 else _FLOAT32
 
 
+def _has_neighborhoods(settings: AnySettings) -> bool:
+    """`auto` counts as all rows, so resolve `neighbors` first where the data is known."""
+    return isinstance(settings.neighbors, int)
+
+
 def _is_batched(shape: Shape, settings: AnySettings, plan: Plan | None) -> bool:
     """Whether a solver may hold dense codes. Unplanned, `auto` does so only on short models."""
+    if _has_neighborhoods(settings):
+        return False
     solver = plan.solver if plan else settings.solver
     return solver in ("admm", "fista") or (
         solver == "auto" and shape.n_rows < 16 * shape.dimensions
@@ -69,12 +78,19 @@ def _rows_bytes(shape: Shape, settings: AnySettings) -> int:
 
 
 def _dictionary_bytes(shape: Shape, settings: AnySettings, plan: Plan | None) -> int:
+    if _has_neighborhoods(settings):
+        return 0
     gram = shape.n_rows**2 * _real_bytes(settings)
     stores_gram = plan.use_gram if plan else gram <= GRAM_BYTES
     may_have_kernel = settings.kernel == "rbf" or settings.gamma != AUTO or stores_gram
     needs_float64 = settings.alpha == 0 or (may_have_kernel and settings.kernel != "linear")
     rows_in_float64 = _FLOAT64 * shape.n_rows * shape.dimensions
     return gram * stores_gram + rows_in_float64 * needs_float64
+
+
+def _index_bytes(shape: Shape) -> int:
+    """A byte a value, and each row's cell, place and scale."""
+    return TrainingRows.needs_index(shape.n_rows) * shape.n_rows * (shape.dimensions + 40)
 
 
 def _inverse_bytes(shape: Shape, settings: AnySettings, plan: Plan | None) -> int:
@@ -95,9 +111,10 @@ def model_bytes(shape: Shape, points: Sequence[AnySettings], plan: Plan | None =
     """What a process holds once for a model with these points, whatever its threads do."""
     codings = _codings(points)
     # Whether `lam` is given decides what an `auto` kernel becomes.
-    kernels = {(s.kernel, s.gamma, s.alpha == 0, s.lam == AUTO): s for s in codings}
+    kernels = {(s.kernel, s.gamma, s.alpha == 0, s.lam == AUTO, s.neighbors): s for s in codings}
     return (
         _rows_bytes(shape, points[0])
+        + _index_bytes(shape) * any(map(_has_neighborhoods, codings))
         + sum(_dictionary_bytes(shape, settings, plan) for settings in kernels.values())
         + sum(_inverse_bytes(shape, settings, plan) for settings in codings)
     )
@@ -107,17 +124,28 @@ def solve_bytes(
     shape: Shape, points: Sequence[AnySettings], block_rows: int | None, plan: Plan | None = None
 ) -> int:
     """What one block task holds. Without `block_rows`, at the most that a block gets."""
-    block_rows = _MOST_BLOCK_ROWS if block_rows is None else block_rows
-    codings, batch_rows = _codings(points), min(block_rows, CPU.batch_rows(shape.n_rows))
-    dense_arrays = max(
-        (12 if _is_batched(shape, settings, plan) else 2) * _real_bytes(settings)
-        for settings in codings
+    codings = _codings(points)
+    if all(map(_has_neighborhoods, codings)):
+        batch_rows = neighborhoods.batch_rows(shape.n_rows)
+    else:
+        batch_rows = CPU.batch_rows(shape.n_rows)
+    block_rows = max(_MOST_BLOCK_ROWS, batch_rows) if block_rows is None else block_rows
+    batch_rows = min(batch_rows, block_rows)
+    working = max(_working_bytes(shape, settings, batch_rows, plan) for settings in codings)
+    non_zeros = sum(
+        min(shape.n_rows, _NEIGHBORHOOD_NON_ZEROS if _has_neighborhoods(each) else _NON_ZEROS)
+        for each in codings
     )
-    solving = dense_arrays * batch_rows * shape.n_rows
-    inverting = 3 * max(_inverse_bytes(shape, settings, plan) for settings in codings)
-    codes = len(codings) * batch_rows * min(shape.n_rows, _TYPICAL_NON_ZEROS) * _RANKED_ENTRY_BYTES
     samples = 2 * _FLOAT32 * block_rows * shape.dimensions  # In parts, and joined.
-    return _READING_BYTES + samples + max(solving, inverting) + codes
+    return _READING_BYTES + samples + working + batch_rows * non_zeros * _RANKED_ENTRY_BYTES
+
+
+def _working_bytes(shape: Shape, settings: AnySettings, batch_rows: int, plan: Plan | None) -> int:
+    """What a solver holds for one batch."""
+    if isinstance(settings.neighbors, int):
+        return neighborhoods.working_bytes(batch_rows, shape.dimensions, settings.neighbors)
+    dense_arrays = (12 if _is_batched(shape, settings, plan) else 2) * _real_bytes(settings)
+    return max(dense_arrays * batch_rows * shape.n_rows, 3 * _inverse_bytes(shape, settings, plan))
 
 
 def _preprocessing_bytes(shape: Shape, settings: AnySettings) -> int:
@@ -139,8 +167,9 @@ def _preprocessing_bytes(shape: Shape, settings: AnySettings) -> int:
 def calibration_bytes(shape: Shape, points: Sequence[AnySettings]) -> int:
     """What calibrating holds beside the model. To hold out families, it copies the other rows."""
     n_held_out = max(settings.calibration_rows for settings in points)
-    other_rows = _FLOAT32 * shape.n_rows * shape.dimensions * bool(n_held_out)
-    return other_rows + solve_bytes(shape, points, n_held_out)
+    other_rows = _FLOAT32 * shape.n_rows * shape.dimensions
+    other_rows += _index_bytes(shape) * any(map(_has_neighborhoods, points))
+    return other_rows * bool(n_held_out) + solve_bytes(shape, points, n_held_out)
 
 
 def fit_bytes(shape: Shape, points: Sequence[AnySettings]) -> int:
@@ -162,15 +191,15 @@ def tuned_shape(shape: Shape, settings: AnySettings) -> Shape:
     return replace(shape, dimensions=min(_WIDEST_TUNED, shape.columns, shape.n_rows) + 1)
 
 
-def tuning_bytes(n_rows: int, columns: int) -> int:
+def tuning_bytes(n_rows: int, columns: int, settings: AnySettings) -> int:
     """What one tuning trial holds."""
     n_rows = min(n_rows, KERNEL_ROWS)
     raw_and_scaled = 3 * _FLOAT32 * n_rows * columns
     decomposition = _DECOMPOSITION_BYTES_AN_ENTRY * min(n_rows, columns) ** 2
     reduced = 6 * _FLOAT32 * n_rows * min(n_rows, columns, _WIDEST_TUNED)
-    gram = _FLOAT32 * n_rows**2
-    solving = 3 * _FLOAT32 * n_rows * min(n_rows, 1000)  # For the rows that a fold judges.
-    return 2 * _READING_BYTES + raw_and_scaled + decomposition + reduced + gram + solving
+    gram_and_solving = _FLOAT32 * n_rows * (n_rows + 3 * min(n_rows, 1000))  # A fold's rows.
+    coding = _READING_BYTES if _has_neighborhoods(settings) else gram_and_solving
+    return 2 * _READING_BYTES + raw_and_scaled + decomposition + reduced + coding
 
 
 def baseline_bytes(name: str, n_rows: int, columns: int, n_classes: int) -> int:

@@ -77,7 +77,7 @@ def _solve(run: Run, unit: Unit, block: int, stored: ModelStore, device: str) ->
     row_numbers = run.row_numbers(unit.split, "test", unit.block(block))
     samples, digests = [], []
     for features in dataset.blocks_like(stored.form, row_numbers):
-        samples.append(model.preprocessor.transform(features))
+        samples.append(model.preprocess(features))
         digests.append(row_digests(features))
     read_at = time.perf_counter()
 
@@ -123,6 +123,7 @@ def _tally(prediction: Prediction, tol: float, block: SolvedBlock) -> Tally:
     tally = Tally(
         n_rows=len(prediction.gap),
         max_gap=float(prediction.gap.max()),
+        neighbors=int(prediction.n_neighbors.sum()),
         unconverged=int((prediction.gap > tol).sum()),
         by_nearest_row=int(prediction.by_nearest_row.sum()),
         seen_in_training=int(block.seen.sum()),

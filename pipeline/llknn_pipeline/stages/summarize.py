@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
+import msgspec
 import numpy as np
 
 from llknn.definitions import values_of
@@ -49,6 +50,7 @@ def summarize(run: Run, models: list[ModelStore], summary: Summary) -> list[Poin
 def _summarize_point(run: Run, point: int, splits: list[_PointOnSplit]) -> PointResult:
     described, whole = run.manifest.points[point], reduce(add, (split.tally for split in splits))
     metrics = _metrics(run, splits, whole, by_class=point == 0) if whole.rules else Metrics()
+    recalls = [search.recall for split in splits for search in split.fitted.plan.searches]
     return {
         "varies": described.varies,
         "paper": described.paper,
@@ -61,6 +63,8 @@ def _summarize_point(run: Run, point: int, splits: list[_PointOnSplit]) -> Point
         "unconverged": whole.unconverged,
         "by_nearest_row": whole.by_nearest_row,
         "seen_in_training": whole.seen_in_training,
+        "mean_neighbors": whole.neighbors / max(1, whole.n_rows),
+        "recall": min(recalls, default=None),
         "settings": values_of(splits[0].fitted.settings),
         "splits": [_summarize_split(split) for split in splits],
     }
@@ -123,6 +127,7 @@ def _summarize_split(split: _PointOnSplit) -> SplitResult:
         "unconverged": tally.unconverged,
         "calibrated": bool(fitted.calibrations),
         "solver": fitted.plan.solver,
+        "searches": msgspec.to_builtins(fitted.plan.searches),
         "settings": values_of(fitted.settings),
     }
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from llknn.model import FittedPoint, Model, Origin, Space
 from llknn.preprocessing.preprocessor import Preprocessor
+from llknn.search.cells import Cells
 from llknn.settings import AskedSettings
 from llknn.training_rows import TrainingRows
 from llknn_pipeline.errors import RunError
@@ -166,13 +167,19 @@ def _write_space(store: Store, prefix: str, space: Space) -> _Steps:
             store.put(prefix + name, values, dimensions)
     rows, shape = space.rows, (len(space.rows), space.rows.width)
     store.put_in_parts(f"{prefix}rows", rows.scan, shape, np.dtype("f4"), ("row", "dimension"))
+    if rows.cells:
+        store.put(f"{prefix}centres", rows.cells.centres, ("cell", "dimension"))
+        store.put(f"{prefix}row_cells", rows.cells.of_row, ("row",))
     return msgspec.convert(space.preprocessor, _Steps, from_attributes=True)
 
 
 def _read_space(store: Store, prefix: str, steps: _Steps) -> Space:
     arrays: dict = {name: _read_if_there(store, prefix + name) for name in _STEP_ARRAYS}
     preprocessor = Preprocessor(**msgspec.structs.asdict(steps), **arrays)
-    return Space(preprocessor, TrainingRows(store.read(f"{prefix}rows")))
+    cells = None
+    if store.has(f"{prefix}centres"):
+        cells = Cells(store.read(f"{prefix}centres"), store.read(f"{prefix}row_cells"))
+    return Space(preprocessor, TrainingRows(store.read(f"{prefix}rows"), cells))
 
 
 def _remember(digest: str, model: Model) -> Model:

@@ -1,7 +1,7 @@
 """The arrays that a run keeps for its test rows, each declared once.
 
 The run store lays these out, the block task fills them, and the export reads them. So a new
-export column is one more entry in `RESULT_ARRAYS`, like that of `gap`.
+export column is one more entry in `RESULT_ARRAYS`, like that of `neighbors`.
 """
 
 from collections.abc import Callable
@@ -59,7 +59,7 @@ class ResultArray:
     axes: tuple[str, ...]
     compute: Callable[[SolvedBlock], np.ndarray]
     is_kept: Callable[[RunContents], bool] = lambda contents: True
-    # As a column of this name, with the first point's values. For one number or truth value a row.
+    # As one of the last columns, with the first point's values. For one number or truth a row.
     is_exported: bool = False
 
     def shape(self, unit: Unit) -> tuple[int, ...]:
@@ -100,6 +100,12 @@ RESULT_ARRAYS = (
         "f8",
         ("row", "point"),
         lambda block: block.by_point(lambda prediction: prediction.gap),
+    ),
+    ResultArray(
+        "neighbors",
+        "i4",
+        ("row", "point"),
+        lambda block: block.by_point(lambda prediction: prediction.n_neighbors),
         is_exported=True,
     ),
     ResultArray(
