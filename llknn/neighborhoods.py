@@ -24,6 +24,8 @@ CLEAR_LEADS = {16: 0.6, 128: 0.2, 512: 0.1}
 _BATCH_ROWS, _INDEXED_BATCH_ROWS = 2048, 32_768
 # The most nearest rows, or probed cells, of all samples together that are held at once.
 _SEARCHED_AT_ONCE, _SOLVED_AT_ONCE = 1 << 22, 1 << 17
+# A problem that needs more is so ill-conditioned that rounding may make it diverge.
+_FLOAT32_SWEEPS = 2000
 
 
 def _ladders(most: int, *, widens: bool) -> list[Ladder]:
@@ -133,6 +135,7 @@ class NeighborhoodEngine:
         self, dtype: type, samples: np.ndarray, nearest: np.ndarray, ladder: Ladder
     ) -> Encoding:
         objective, n_samples = self.objective, len(samples)
+        max_sweeps = min(objective.max_iter, _FLOAT32_SWEEPS if dtype == np.float32 else np.inf)
         rows, places = self._rows.window(nearest, dtype)
         outcomes = Outcomes(
             size=np.empty(n_samples, np.int64),
@@ -148,7 +151,7 @@ class NeighborhoodEngine:
             ladder=ladder,
             settings=self._problem_settings,
             penalties=Penalties(objective.lam / 2, objective.alpha),
-            stopping=Stopping(GAP_MARGIN * objective.tol, objective.max_iter, 0.0),
+            stopping=Stopping(GAP_MARGIN * objective.tol, int(max_sweeps), 0.0),
             outcomes=outcomes,
             entries=entries,
         )

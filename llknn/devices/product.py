@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from llknn.devices.allocation import aligned
 from llknn.devices.arguments import RealMatrix, RealStack, Written
 from llknn.devices.compiled import Kernel
 from llknn.devices.lanes import real
-from llknn.devices.tiles import PANEL_COLUMNS, TILE_ROWS, aligned, make_tile, multiply_tile
+from llknn.devices.tiles import PANEL_COLUMNS, TILE_ROWS, make_tile, multiply_tile
 
 
 class FixedOrderProduct:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from llknn.devices.allocation import aligned
 from llknn.devices.vector_code import (
     PANEL_COLUMNS,
     REGISTER_VALUES,
@@ -19,14 +20,6 @@ from llknn.devices.vector_code import (
 )
 
 __all__ = ["PANEL_COLUMNS", "TILE_ROWS", "multiply_tile"]
-
-
-def aligned(count: int, spare: np.ndarray) -> np.ndarray:
-    """An empty array that starts on a cache line, within `spare` if that is long enough."""
-    if len(spare) < count + 16:
-        spare = np.empty(count + 16, spare.dtype)
-    start = (-np.int64(spare.ctypes.data) % 64) // spare.itemsize
-    return spare[start : start + count]
 
 
 def _aligned_zeros(count: int, dtype: Any) -> np.ndarray:

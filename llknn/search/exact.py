@@ -45,7 +45,7 @@ def _scan(
     shortlists: Shortlists,
 ) -> None:
     panel, tile = make_panels(1, rows.shape[1], real)[0], make_tile(TILE_ROWS, real)
-    half_norms, distances = np.zeros(PANEL_COLUMNS, real), make_tile(STRIP_ROWS + 1, real)
+    half_norms, distances = make_tile(1, real)[0], make_tile(STRIP_ROWS + 1, real)
     numbers = np.arange(max(len(rows), len(samples)))
     for first_sample in range(0, len(samples), PANEL_COLUMNS):
         group = numbers[first_sample : min(first_sample + PANEL_COLUMNS, len(samples))]

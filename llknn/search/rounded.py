@@ -100,7 +100,7 @@ def scan_cells(
     words, row_steps, row_half_norms, level_sums = rounded
     panel, tile = make_panels(1, words.shape[1], np.int32)[0], make_tile(TILE_ROWS, np.int32)
     sample_words = np.zeros((PANEL_COLUMNS, words.shape[1]), np.int32)
-    steps, half_norms = np.zeros(PANEL_COLUMNS, real), np.zeros(PANEL_COLUMNS, real)
+    steps, half_norms = make_tile(1, real)[0], make_tile(1, real)[0]
     distances, places = make_tile(STRIP_ROWS + 1, real), np.arange(STRIP_ROWS)
     for cell in range(len(centres)):
         start, stop = members.starts[cell], members.starts[cell + 1]

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from llknn.devices.allocation import aligned, vector
 from llknn.devices.lanes import exp, real
 from llknn.devices.tiles import (
     PANEL_COLUMNS,
     TILE_ROWS,
-    aligned,
     fill_panel,
     make_panels,
     make_tile,
@@ -51,11 +51,13 @@ class Neighborhood(NamedTuple):
 
 
 def make_neighborhood(most: int, width: int) -> Neighborhood:
+    norms = vector(padded(most), real)
+    norms[:] = 0  # Its padding is read.
     return Neighborhood(
         rows=aligned(most * width, np.empty(0, real)).reshape(most, width),
         panels=make_panels(most, width, real),
-        norms=np.zeros(padded(most), real),
-        products=np.empty(most, real),
+        norms=norms,
+        products=vector(most, real),
         places=np.arange(most),
         has_gram_row=np.empty(most, np.uint8),
         missing=np.empty(most + 1, np.int64),
@@ -122,17 +124,17 @@ def pose_locally(
 ) -> SampleProblem:
     """The problem on the first `size` rows, over which the prior is scaled."""
     gamma, alpha, beta, sigma, normalize_prior = settings
-    sample_norm, linear, largest_norm = np.zeros(1, real), np.empty((1, size), real), real(0)
+    sample_norm, linear, largest_norm = np.zeros(1, real), vector(size, real), real(0)
     if gamma == 0:
         for j in range(len(sample)):
             sample_norm[0] += sample[j] * sample[j]
     for k in range(size):
-        linear[0, k], largest_norm = near.products[k], max(largest_norm, near.norms[k])
+        linear[k], largest_norm = near.products[k], max(largest_norm, near.norms[k])
 
     none_forbidden, nearest, prior_length = np.full(1, -1), np.empty(1, np.int64), np.empty(1)
     sharpness = min(max(1 / sigma / sigma, 1e-30), np.finfo(real).max)
     _add_prior(
-        linear,
+        linear.reshape(1, size),
         sample_norm,
         near.norms[:size],
         none_forbidden,
@@ -151,4 +153,4 @@ def pose_locally(
     rounding[0], rounding[1], rounding[2] = rounding_errors(
         (epsilon, epsilon), longest_row, length, gamma, sigma, alpha * target_length
     )
-    return SampleProblem(linear[0], constant, rounding, -1)
+    return SampleProblem(linear, constant, rounding, -1)

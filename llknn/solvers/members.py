@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from llknn.devices.allocation import aligned
 from llknn.devices.lanes import real
-from llknn.devices.tiles import aligned
 from llknn.solvers.sweeps import padded
 
 # Members that are no longer wanted stay, as they may return, until they are this share of all.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from llknn.devices.allocation import vector
 from llknn.devices.compiled import inlined
 from llknn.devices.lanes import real
 from llknn.solvers.gap import relative_gap
@@ -49,21 +50,21 @@ def _subtract_products(
     linear: np.ndarray,
     matrix: np.ndarray,
     row_numbers: np.ndarray,
-    vector: np.ndarray,
+    combined: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`out = linear - matrix[row_numbers] @ vector`. Four rows at once hide the wait for memory."""
+    """`out = linear - matrix[row_numbers] @ combined`. Four rows at once hide memory's delay."""
     last = len(row_numbers) - 1
     for k0 in range(0, len(row_numbers), 4):
         k1, k2, k3 = min(k0 + 1, last), min(k0 + 2, last), min(k0 + 3, last)
         row0, row1 = matrix[row_numbers[k0]], matrix[row_numbers[k1]]
         row2, row3 = matrix[row_numbers[k2]], matrix[row_numbers[k3]]
         dot0 = dot1 = dot2 = dot3 = real(0)
-        for j in range(len(vector)):
-            dot0 += row0[j] * vector[j]
-            dot1 += row1[j] * vector[j]
-            dot2 += row2[j] * vector[j]
-            dot3 += row3[j] * vector[j]
+        for j in range(len(combined)):
+            dot0 += row0[j] * combined[j]
+            dot1 += row1[j] * combined[j]
+            dot2 += row2[j] * combined[j]
+            dot3 += row3[j] * combined[j]
         out[k0], out[k1], out[k2], out[k3] = (
             linear[k0] - dot0,
             linear[k1] - dot1,
@@ -93,11 +94,11 @@ def solve_restricted(
     threshold, alpha = penalties
     tol, max_sweeps, gap_share = stopping
     size, width = len(code), matrix.shape[1]
-    first_code, first_correlation = np.empty(size, real), np.empty(size, real)
+    first_code, first_correlation = vector(size, real), vector(size, real)
     for i in range(size):
         first_code[i], first_correlation[i] = code[i], correlation[i]
-    excess, combined = np.empty(size, real), np.empty(width, real)
-    weights = np.empty(size + 4, real)
+    excess, combined = vector(size, real), vector(width, real)
+    weights = vector(size + 4, real)
     members, used = np.empty(size + 1, np.uint32), np.empty(size + 4, np.int64)
     is_wanted = np.empty(size, np.uint8)
     block = np.empty((0, 0), real)
@@ -132,8 +133,8 @@ def solve_restricted(
                 n_members += is_wanted[i]
             block = admit_by_rows(matrix, row_numbers, members[:n_members], scratch)
 
-        curvature = np.empty(n_members, real)
-        set_correlation, set_code = np.empty(n_members, real), np.empty(n_members, real)
+        curvature = vector(n_members, real)
+        set_correlation, set_code = vector(n_members, real), vector(n_members, real)
         mean_curvature = 0.0
         for k in range(n_members):
             i = int(np.int64(members[k]))

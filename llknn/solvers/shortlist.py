@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from llknn.devices.allocation import vector
 from llknn.devices.lanes import exp, real
 from llknn.solvers.rounds import approximate_kth_largest
 
@@ -25,7 +26,7 @@ def shortlist(
     every row that is left out.
     """
     size, stride = len(linear), max(1, count // _PROBES_ABOVE) | 1
-    probes = np.empty(size // stride, real)
+    probes = vector(size // stride, real)
     for i in range(len(probes)):
         at = np.uint64(i * stride)
         probes[i] = abs(linear[at] - product[at])
@@ -52,7 +53,7 @@ def shortlist(
             for i in range(8 * word_number, 8 * word_number + 8):
                 row_numbers[n_listed] = i
                 n_listed += is_listed[i]
-    correlation = np.empty(n_listed, real)
+    correlation = vector(n_listed, real)
     for i in range(n_listed):
         correlation[i] = linear[row_numbers[i]] - product[row_numbers[i]]
     return row_numbers[:n_listed], code, correlation, bound
@@ -61,7 +62,7 @@ def shortlist(
 def kernel_block(training: np.ndarray, row_numbers: np.ndarray, gamma: float) -> np.ndarray:
     """These rows' similarities. Measured from the first, nearby rows round far less."""
     shifted = np.empty((len(row_numbers), training.shape[1]), real)
-    half_norms = np.empty(len(row_numbers), real)
+    half_norms = vector(len(row_numbers), real)
     for k in range(len(row_numbers)):
         for j in range(training.shape[1]):
             shifted[k, j] = training[row_numbers[k], j] - training[row_numbers[0], j]

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from llknn.devices.allocation import aligned, vector
 from llknn.devices.lanes import real
-from llknn.devices.tiles import aligned
 from llknn.solvers.groups import Penalties
 from llknn.solvers.rounds import next_momentum
 
@@ -49,11 +49,11 @@ def descend(members: Members, penalties: Penalties, limits: RoundLimits) -> int:
     max_momentum, target, max_sweeps = limits
     size = len(code)
     # `shift` is the change since the start in Kv, or in Bv without a Gram matrix.
-    shift, last_shift = aligned(width, code[:0]), np.zeros(width, code.dtype)
-    last_code, step = np.empty(size, code.dtype), np.empty(size, code.dtype)
+    shift, last_shift = aligned(width, code[:0]), vector(width, code.dtype)
+    last_code, step = vector(size, code.dtype), vector(size, code.dtype)
     order = np.empty(size, np.uint32)
     for j in range(width):
-        shift[j] = 0
+        shift[j] = last_shift[j] = 0
     for i in range(size):
         last_code[i], step[i], order[i] = code[i], 1 / curvature[i], i
     ridge, threshold = real(penalties.alpha), real(penalties.threshold)

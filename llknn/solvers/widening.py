@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from llknn.devices.allocation import aligned, vector
 from llknn.devices.arguments import Float64Vector, IntMatrix, IntVector, RealMatrix, Written
 from llknn.devices.compiled import Kernel
-from llknn.devices.lanes import real
-from llknn.devices.tiles import aligned
+from llknn.devices.lanes import IS_FLOAT32, real
 from llknn.solvers.groups import Candidates, Penalties, Stopping
 from llknn.solvers.local_problem import (
     Neighborhood,
@@ -131,8 +131,8 @@ def _solve_neighborhoods(
     most, gamma = nearest.row_numbers.shape[1], settings.gamma
     near = make_neighborhood(most, rows.shape[1])
     source, places, votes = (near, gamma), near.places, np.zeros(nearest.n_classes)
-    gram_room, scratch = aligned(most * padded(most), np.empty(0, real)), np.empty(_SCRATCH, real)
-    code, correlation, diagonal = np.empty(most, real), np.empty(most, real), np.empty(most, real)
+    gram_room, scratch = aligned(most * padded(most), np.empty(0, real)), vector(_SCRATCH, real)
+    code, correlation, diagonal = vector(most, real), vector(most, real), vector(most, real)
     end = 0
     for s in range(len(samples)):
         sample, numbers, labels = samples[s], nearest.row_numbers[s], nearest.labels[s]
@@ -151,7 +151,7 @@ def _solve_neighborhoods(
             _carry_over(code[:size], problem.linear, gram, source, correlation)
 
             # Roughly first, and to `tol` if the sample stays. One call, since it is inlined.
-            stays = ladder.clear_leads[step] <= 0
+            stays, last_gap = ladder.clear_leads[step] <= 0, np.inf
             while True:
                 tol = stopping.tol if stays else max(stopping.tol, _ROUGH_GAP)
                 outcome = solve_restricted(
@@ -164,9 +164,15 @@ def _solve_neighborhoods(
                     scratch,
                 )
                 outcomes.sweeps[s] += outcome.sweeps
-                if stays or _lead(code[:size], labels, votes) < ladder.clear_leads[step]:
+                if stays:
+                    # In float64 there is no better precision to turn to, so a stall is retried.
+                    if IS_FLOAT32 or not tol < outcome.gap < last_gap / 2:
+                        break
+                    last_gap = outcome.gap
+                elif _lead(code[:size], labels, votes) >= ladder.clear_leads[step]:
+                    stays = True
+                else:
                     break
-                stays = True
             if stays:
                 end = _append_code(entries, end, code[:size], labels, gram, source)
                 outcomes.size[s], outcomes.gap[s] = size, outcome.gap

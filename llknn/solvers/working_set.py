@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from llknn.devices.allocation import vector
 from llknn.devices.arguments import (
     BoolVector,
     Float64Matrix,
@@ -192,7 +193,7 @@ def _solve_on_gram(
     linear, size = batch.linear, len(gram)
     values, support, bounds = start
     row_numbers = np.empty(size, np.int64)
-    code, correlation = np.empty(size, real), np.empty(size, real)
+    code, correlation = vector(size, real), vector(size, real)
     candidates = Candidates(gram, row_numbers, batch.diagonal, None)
     stopping = Stopping(batch.tol, batch.max_sweeps, gap_share=0.0)
     codes = np.empty(0), np.empty(0, np.int32), np.zeros(len(bounds), np.int64)
@@ -238,7 +239,7 @@ def _solve_on_shortlists(
         listed, code, correlation, unlisted_bound = shortlist(
             linear[s], product, support, values, batch.forbidden[s], count
         )
-        listed_linear, places = np.empty(len(listed), real), np.empty(len(listed), np.int64)
+        listed_linear, places = vector(len(listed), real), np.empty(len(listed), np.int64)
         for k in range(len(listed)):
             listed_linear[k], places[k] = linear[s, listed[k]], k if BY_GRAM else listed[k]
         matrix = kernel_block(training, listed, gamma) if BY_GRAM else training
