@@ -104,7 +104,7 @@ class NeighborhoodEngine:
             n_probes = self.plan.searches[number].n_probes if self.plan.searches else None
             most, still_close = int(ladder.sizes[-1]), [pending[:0]]
             for searched in batches(pending, _SEARCHED_AT_ONCE // max(most, n_probes or 0)):
-                own = samples[searched]
+                own = samples if len(searched) == len(samples) else samples[searched]
                 nearest = self._rows.search(own, ladder.sizes, forbidden[searched], n_probes)
                 for part in batches(np.arange(len(own)), max(1, _SOLVED_AT_ONCE // most)):
                     encoding = self._code(own[part], nearest[part], ladder)

@@ -68,7 +68,9 @@ class TrainingRows:
         """As `Shortlists.nearest` says: among `n_probes` cells, or exactly."""
         # A sample so far out is about as far from every row, but its distances must be finite.
         farthest = np.finfo(self.dtype).max ** 0.4
-        samples = np.clip(samples, -farthest, farthest).astype(self.dtype, order="C", copy=False)
+        if max(samples.max(), -samples.min()) > farthest:
+            samples = samples.clip(-farthest, farthest)
+        samples = np.ascontiguousarray(samples, self.dtype)
         if n_probes is not None:
             return self._indexed().nearest(samples, counts, forbidden, n_probes)
         exact = self._memo.get("exact", lambda: ExactSearch(self._rows))

@@ -60,7 +60,7 @@ Float64Vector: TypeAlias = Annotated[np.ndarray, ValueType("float64", 1)]
 Float64Matrix: TypeAlias = Annotated[np.ndarray, ValueType("float64", 2)]
 IntVector: TypeAlias = Annotated[np.ndarray, ValueType("int64", 1)]
 IntMatrix: TypeAlias = Annotated[np.ndarray, ValueType("int64", 2)]
-WordMatrix: TypeAlias = Annotated[np.ndarray, ValueType("int32", 2)]  # Four bytes an entry.
+Int32Matrix: TypeAlias = Annotated[np.ndarray, ValueType("int32", 2)]
 BoolVector: TypeAlias = Annotated[np.ndarray, ValueType("bool", 1)]
 BoolMatrix: TypeAlias = Annotated[np.ndarray, ValueType("bool", 2)]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llknn.devices.arguments import IntVector, RealMatrix, RealVector, WordMatrix, Written
+from llknn.devices.arguments import Int32Matrix, IntVector, RealMatrix, RealVector, Written
 from llknn.devices.compiled import Kernel
 from llknn.devices.lanes import IS_FLOAT32, real
 from llknn.devices.tiles import (
@@ -37,7 +37,7 @@ _ROWS_AHEAD = 4
 class RoundedRows(NamedTuple):
     """In the order of the cells' members."""
 
-    words: Written[WordMatrix]
+    words: Written[Int32Matrix]  # Four levels each.
     steps: Written[RealVector]  # The size of a level.
     half_norms: Written[RealVector]
     level_sums: Written[IntVector]
