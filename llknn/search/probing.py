@@ -8,11 +8,12 @@ from llknn.search.rounded import RoundedRows, scan_cells
 from llknn.search.shortlists import NO_ROW, Shortlists
 from llknn.solvers.plan import Probing
 
-# The share of a sample's nearest rows that a search must find, on average. Accuracy hardly
-# changes from 0.93 up.
-RECALL = 0.95
-# Rounding loses a few of the rows that the probed cells hold, so these shares are tried in turn.
-_SHARES_HELD = (RECALL, 0.96, 0.97, 0.98, 0.99, 0.999)
+# The share of a sample's nearest rows that a search must find, on average. The last search is for
+# the close votes, in which a lost row counts most.
+RECALL, LAST_RECALL = 0.95, 0.98
+# Rounding loses a few of the rows that the probed cells hold, so the cells may have to hold more:
+# in turn, all but these parts of the share that may be lost.
+_PARTS_LOST = np.array([1, 0.8, 0.6, 0.4, 0.2, 0.1])
 _MEASURED_ROWS = 256
 _FEWEST_PROBES = 2  # One cell might hold only a forbidden row.
 
@@ -37,7 +38,7 @@ class IndexedSearch:
         return shortlists.nearest(counts)
 
     def measure_probes(self, counts: list[int]) -> list[Probing]:
-        """For each of the ascending `counts`, the fewest probes that find `RECALL` of such rows.
+        """For each of the ascending `counts`, the fewest probes that find enough such rows.
 
         Some training rows stand in for samples, each held out of its own search.
         """
@@ -46,18 +47,25 @@ class IndexedSearch:
         truth = ExactSearch(self._rows).nearest(samples, np.array(counts), held_out)
         turn_of_cell = np.argsort(self._centres.nearest(samples, np.arange(len(self._cells)) + 1))
         turns = np.take_along_axis(turn_of_cell, self._cells.of_row[truth], axis=1)
-        return [self._fewest_probes(held_out, truth[:, :n], turns[:, :n]) for n in counts]
+        levels = [*[RECALL] * len(counts[1:]), LAST_RECALL]
+        return [
+            self._fewest_probes(held_out, truth[:, :count], turns[:, :count], level)
+            for count, level in zip(counts, levels, strict=True)
+        ]
 
-    def _fewest_probes(self, held_out: np.ndarray, truth: np.ndarray, turns: np.ndarray) -> Probing:
+    def _fewest_probes(
+        self, held_out: np.ndarray, truth: np.ndarray, turns: np.ndarray, level: float
+    ) -> Probing:
         """`turns` holds the probe, from 0, that would visit each of the `truth`."""
         samples, n_wanted = self._rows[held_out], truth.shape[1]
         # By distance, since of several rows that are equally near, any will do.
         radius = self._distances(samples, truth).max(axis=1, where=truth != NO_ROW, initial=0)
-        needed = np.quantile(turns[truth != NO_ROW], _SHARES_HELD, method="higher") + 1
+        shares_held = 1 - (1 - level) * _PARTS_LOST
+        needed = np.quantile(turns[truth != NO_ROW], shares_held, method="higher") + 1
         for n_probes in np.unique(np.maximum(needed, _FEWEST_PROBES)).tolist():
             found = self.nearest(samples, np.array([n_wanted]), held_out, n_probes)
             is_right = (self._distances(samples, found) <= radius[:, None]) & (found != NO_ROW)
-            if (recall := float(is_right.sum() / np.sum(truth != NO_ROW))) >= RECALL:
+            if (recall := float(is_right.sum() / np.sum(truth != NO_ROW))) >= level:
                 break
         return Probing(n_wanted, n_probes, recall)
 

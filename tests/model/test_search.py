@@ -65,7 +65,7 @@ def test_the_index_reaches_the_recall_that_it_reports(width, dtype):
         counts, nothing = np.array([measured.n_neighbors]), np.full(len(samples), NO_ROW)
         found = search.nearest(samples, counts, nothing, measured.n_probes)
         assert measured.recall >= RECALL
-        assert measured.n_probes < len(cells) / 3
+        assert measured.n_probes < len(cells) / 2.5
         assert recall_of(found, rows, samples) == pytest.approx(measured.recall, abs=0.025)
 
 
