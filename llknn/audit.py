@@ -13,6 +13,7 @@ from llknn.held_out import Families, HeldOut, hold_out
 from llknn.model import Model
 from llknn.parallel import Map, batches
 from llknn.rules import Scores, leading_classes
+from llknn.training_rows import TrainingRows
 
 _EVIDENCE = 3  # Rows that are named for each suggestion.
 VOTERS = 128
@@ -82,7 +83,9 @@ def audit(
 def _plan_tasks(model: Model, families: Families, device: str) -> list[HeldOut]:
     if families.count < 2:
         raise InputError("the training rows are all of one group, so no others can judge them")
-    lone, related = np.flatnonzero(families.is_alone), np.flatnonzero(~families.is_alone)
+    # A search through a cache leaves a forbidden row's family out by itself.
+    is_lone = families.is_alone | (not isinstance(model.rows, TrainingRows))
+    lone, related = np.flatnonzero(is_lone), np.flatnonzero(~is_lone)
     rows_a_task = _TASK_ROWS[device]
     if model.has_only_neighborhoods:
         rows_a_task = int(np.clip(len(lone) / _FEWEST_TASKS, _TASK_ROWS["cpu"], model.batch_rows))
@@ -127,7 +130,8 @@ def _find_voters(load: Callable[[], Model], device: str, task: HeldOut) -> tuple
     voters, weights = leading_classes(solved.encoding.codes, VOTERS)
     voters[solved.by_nearest_row, 0] = solved.encoding.nearest[solved.by_nearest_row]
     weights[solved.by_nearest_row, 0] = 1
-    voters = np.where(voters >= 0, task.kept(len(model.rows))[voters], -1)
+    if task.withheld is not None:
+        voters = np.where(voters >= 0, task.kept(len(model.rows))[voters], -1)
     weights = np.sqrt(weights)  # So that no single neighbour, which may be wrong too, decides.
     shares = weights / weights.sum(axis=1, keepdims=True)
     return voters.astype(np.int32), shares.astype(np.float32), solved.encoding.gap

@@ -1,12 +1,12 @@
 """Holding training rows out until they have calibrated a model's probabilities."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from llknn.calibration import fit_calibration
+from llknn.calibration import Calibration, fit_calibration
 from llknn.held_out import Families, HeldOut, hold_out
 from llknn.model import Model
 from llknn.parallel import batches
@@ -41,25 +41,41 @@ def calibrated(
         return judge.predict(model.rows.gather(held_out.judged), forbidden=held_out.forbidden)
 
     if any(settings.neighbors != ALL for settings in points):
-        model.rows.build_index()  # Once, for the folds too.
-    judged, parts = np.empty(0, int), []
-    predictions: list[Prediction] = []
-    for held_out in _rows_to_judge(model, points, eligible, predict_after_refit is not None):
-        judged = np.r_[judged, held_out.judged]
-        parts.append((predict_after_refit or predict)(held_out))
-        predictions = [Prediction.stack(of_point) for of_point in zip(*parts, strict=True)]
-        if _error_rate_is_known(predictions, model.labels[judged]):
-            break
-
+        model.rows_in_memory.build_index()  # Once, for the folds too.
+    calibrations = calibrate_on(
+        _rows_to_judge(model, points, eligible, predict_after_refit is not None),
+        predict_after_refit or predict,
+        lambda rows: (model.labels[rows], model.digests[rows]),
+    )
     # Only now, so that a fold's Gram matrix and the model's own are never held together.
     model = model.with_points(points)
-    n_distinct = len(np.unique(model.digests[judged]))
-    for point, prediction in zip(model.points, predictions, strict=False):
-        for rule, verdict in prediction.verdicts.items():
-            point.calibrations[rule] = fit_calibration(
-                verdict.scores, model.labels[judged], n_distinct
-            )
+    for point, own in zip(model.points, calibrations, strict=False):
+        point.calibrations.update(own)
     return model
+
+
+def calibrate_on(
+    held_outs: Iterable[HeldOut],
+    predict: PredictHeldOut,
+    labels_and_digests: Callable[[np.ndarray], Iterable[np.ndarray]],
+) -> list[dict[str, Calibration]]:
+    """For each point, by rule. Empty if there is no row to judge."""
+    judged, parts = np.empty(0, int), []
+    predictions: list[Prediction] = []
+    for held_out in held_outs:
+        judged = np.r_[judged, held_out.judged]
+        parts.append(predict(held_out))
+        predictions = [Prediction.stack(of_point) for of_point in zip(*parts, strict=True)]
+        labels, digests = labels_and_digests(judged)
+        if _error_rate_is_known(predictions, labels):
+            break
+    return [
+        {
+            rule: fit_calibration(verdict.scores, labels, len(np.unique(digests)))
+            for rule, verdict in prediction.verdicts.items()
+        }
+        for prediction in predictions
+    ]
 
 
 def _error_rate_is_known(predictions: list[Prediction], truth: np.ndarray) -> bool:

@@ -61,7 +61,7 @@ def make_engine(rows: np.ndarray, asked: AskedCoding, device: str = "cpu") -> An
         warn_if_on_cpu(device, settings.neighbors)
         is_safe = is_safe_in_float32(max(rows.max(), -rows.min()))
         usable = TrainingRows(rows if is_safe else rows.astype(np.float64))
-        return NeighborhoodEngine(usable, None, settings)
+        return NeighborhoodEngine(usable, None, 1, settings)
     dictionary, objective = make_dictionary(rows, settings, opened), objective_of(settings)
     return Engine(dictionary, objective, choose_plan(dictionary, objective, settings.solver))
 

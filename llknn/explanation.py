@@ -1,6 +1,6 @@
 """Why a sample got its label: the training rows that make up each leading class's score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ from llknn.parallel import batches
 from llknn.prediction import Prediction
 from llknn.rules import NO_EVIDENCE
 from llknn.settings import for_rule
+
+IdsOf = Callable[[np.ndarray], np.ndarray]  # From places in the training data.
 
 
 @dataclass(frozen=True)
@@ -39,18 +41,18 @@ class Explanation:
 
 
 def explain(
-    model: Model, samples: np.ndarray, classes: Sequence[Any], ids: Sequence[Any], top: int
+    model: Model, samples: np.ndarray, classes: Sequence[Any], top: int, ids_of: IdsOf = np.asarray
 ) -> list[Explanation]:
-    """Explain preprocessed `samples` by their `top` classes, naming `classes` and `ids`."""
+    """Explain preprocessed `samples` by their `top` classes."""
     return [
         explanation
         for batch in batches(samples, model.batch_rows)
-        for explanation in _explain_batch(model, batch, classes, ids, top)
+        for explanation in _explain_batch(model, batch, classes, top, ids_of)
     ]
 
 
 def _explain_batch(
-    model: Model, samples: np.ndarray, classes: Sequence[Any], ids: Sequence[Any], top: int
+    model: Model, samples: np.ndarray, classes: Sequence[Any], top: int, ids_of: IdsOf
 ) -> Iterator[Explanation]:
     point = model.points[0]
     rule = point.settings.rule
@@ -72,7 +74,8 @@ def _explain_batch(
             numbers = entries.row[own]
             coefficients, parts = entries.value[own].tolist(), contributions[own].tolist()
         cosines = (model.rows.gather(numbers) @ samples[sample]).tolist()
-        return list(map(Neighbor, [ids[each] for each in numbers], coefficients, cosines, parts))
+        ids = ids_of(model.input_rows(numbers)).tolist()
+        return list(map(Neighbor, ids, coefficients, cosines, parts))
 
     def evidence(sample: int, place: int) -> Evidence:
         label, chances = ranking.classes[sample, place], ranking.probabilities

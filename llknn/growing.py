@@ -14,7 +14,7 @@ from llknn.training_set import TrainingSet
 
 # Work is done again once the rows have grown by these factors, so many small batches stay cheap.
 _REFIT_GROWTH = 1.25
-_RECALIBRATION_GROWTH = 1.1
+RECALIBRATION_GROWTH = 1.1
 
 
 def _needs_refit(model: Model, n_added: int) -> bool:
@@ -41,7 +41,7 @@ def grow_model(model: Model, old_labels: np.ndarray, added: TrainingSet) -> Mode
         whole = replace(added.after(origin.raw_rows), labels=labels, digests=digests, groups=groups)
         return fit_model(whole, [origin.asked], model.device.name)
 
-    space = _extended(Space(model.preprocessor, model.rows), added)
+    space = _extended(Space(model.preprocessor, model.rows_in_memory), added)
     if origin.raw_rows is not None:
         origin = replace(origin, raw_rows=np.concatenate([origin.raw_rows, added.load()]))
     grown = Model(
@@ -80,7 +80,7 @@ def _with_true_calibration(grown: Model, old: Model) -> Model:
     first = 0 if is_honest else origin.n_fitted
     has_enough = is_honest or n_rows >= _REFIT_GROWTH * origin.n_fitted
     is_stale = (
-        n_rows >= _RECALIBRATION_GROWTH * origin.n_calibrated
+        n_rows >= RECALIBRATION_GROWTH * origin.n_calibrated
         or (grown.groups is not None and old.groups is None)
         or not old.points[0].calibrations
         or points[0] != old.points[0].settings

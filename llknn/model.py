@@ -18,22 +18,20 @@ from llknn.errors import InputError
 from llknn.held_out import Families, HeldOut
 from llknn.memo import Memo
 from llknn.neighborhoods import AnyEngine, NeighborhoodEngine
-from llknn.parallel import batches, count_threads, thread_map
+from llknn.parallel import count_threads, thread_map
 from llknn.prediction import Prediction
-from llknn.preprocessing.pca import gather
 from llknn.preprocessing.preprocessor import Preprocessor
 from llknn.settings import ALL, RULES, AskedSettings, CodingSettings, Settings, coding_key, for_rule
 from llknn.solved import Solved
 from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.engine import Engine, objective_of
 from llknn.solvers.plan import Plan, choose_plan
-from llknn.training_rows import TrainingRows
+from llknn.training_rows import SearchableRows, TrainingRows
 from llknn.training_set import row_digests
 
 # In fewer columns than this, a row of zeros is a point like any other, and no blank.
 _FEWEST_BLANK_COLUMNS = 32
 _ROUNDING = 1e-6
-_CACHED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ class FittedPoint:
 @dataclass(frozen=True, eq=False)
 class Model:
     preprocessor: Preprocessor
-    rows: TrainingRows
+    rows: SearchableRows
     labels: np.ndarray  # Class indices.
     n_classes: int
     points: Sequence[FittedPoint] = ()
@@ -97,7 +95,12 @@ class Model:
         if held_out.withheld is None:
             return self
         kept = held_out.kept(len(self.rows))
-        parts = self.preprocessor, self.rows.subset(kept), self.labels[kept], self.n_classes
+        parts = (
+            self.preprocessor,
+            self.rows_in_memory.subset(kept),
+            self.labels[kept],
+            self.n_classes,
+        )
         return Model(*parts, self.points, device=self.device)
 
     def for_audit(self) -> "Model":
@@ -110,10 +113,29 @@ class Model:
     def families(self) -> Families:
         return Families(self.digests, self.groups)
 
-    def has_seen(self, digests: np.ndarray) -> np.ndarray:
-        """Which of these raw rows are training rows too."""
-        known = self._memo.get("sorted digests", lambda: np.sort(self.digests))
-        return known[np.minimum(np.searchsorted(known, digests), len(known) - 1)] == digests
+    @property
+    def class_sizes(self) -> np.ndarray:
+        return self._memo.get("sizes", lambda: np.bincount(self.labels, minlength=self.n_classes))
+
+    @property
+    def rows_in_memory(self) -> TrainingRows:
+        """For all but coding over nearest rows."""
+        assert isinstance(self.rows, TrainingRows)
+        return self.rows
+
+    def input_rows(self, numbers: np.ndarray) -> np.ndarray:
+        """These rows' places in the training data."""
+        return numbers
+
+    def twins(self, digests: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+        """For raw rows with these digests and `nearest` rows, an identical training row or -1."""
+        order = self._memo.get("by digest", lambda: np.argsort(self.digests, kind="stable"))
+        found = order[np.searchsorted(self.digests, digests, sorter=order) % len(order)]
+        return np.where(self.digests[found] == digests, found, -1)
+
+    def knows_blanks(self, width: int) -> bool:
+        """Whether a raw row of zeros may be a training row."""
+        return not len(self.digests) or row_digests(np.zeros((1, width)))[0] in self.digests
 
     @property
     def batch_rows(self) -> int:
@@ -131,10 +153,7 @@ class Model:
         if not self.has_only_neighborhoods:
             return self.preprocessor.transform(features)
         # The last bits can decide whether a neighbourhood widens, so no batch may change them.
-        parts = batches(features, _CACHED_ROWS)
-        return gather(
-            (self.preprocessor.transform(part, alike=True) for part in parts), len(features)
-        )
+        return self.preprocessor.transform_alike(features)
 
     def predict(
         self,
@@ -179,9 +198,14 @@ class Model:
                 if (key := coding_key(settings)) not in solves:
                     solves[key] = self.solve(settings, point.plan, samples, forbidden=forbidden)
                 by_rule[rule] = solves[key]
-            predictions.append(
-                Prediction.of(by_rule, point.settings, point.calibrations, keep_codes=keep_codes)
+            found = Prediction.of(
+                by_rule, point.settings, point.calibrations, keep_codes=keep_codes
             )
+            if found.codes is not None:
+                found.codes.indices[:] = self.input_rows(found.codes.indices)
+                found.codes.has_sorted_indices = False
+                found.codes.sort_indices()
+            predictions.append(found)
         return predictions
 
     def solve(
@@ -195,27 +219,25 @@ class Model:
     ) -> Solved:
         """Code preprocessed `samples`, from the codes `start`. Without a `plan`, one is made."""
         engine = self._engine(settings, plan)
-        class_sizes = self._memo.get(
-            "class sizes", lambda: np.bincount(self.labels, minlength=self.n_classes)
-        )
         return Solved(
             engine.dictionary if isinstance(engine, Engine) else None,
             samples,
             engine.solve(samples, start=start, forbidden=forbidden),
             labels=self.labels,
-            class_sizes=class_sizes,
+            class_sizes=self.class_sizes,
             is_blank=self._is_blank(samples),
         )
 
     def dictionary(self, settings: CodingSettings) -> Dictionary:
-        key = "dictionary", self.device.name, self.rows.dictionary_key(settings)
-        return self._memo.get(key, lambda: self.rows.dictionary(settings, self.device))
+        rows = self.rows_in_memory
+        key = "dictionary", self.device.name, rows.dictionary_key(settings)
+        return self._memo.get(key, lambda: rows.dictionary(settings, self.device))
 
     def _engine(self, settings: CodingSettings, plan: Plan | None) -> AnyEngine:
         if settings.neighbors != ALL:
             return self._memo.get(
                 ("engine", coding_key(settings)),
-                lambda: NeighborhoodEngine(self.rows, self.labels, settings, plan),
+                lambda: NeighborhoodEngine(self.rows, self.labels, self.n_classes, settings, plan),
             )
 
         def set_up() -> Engine:
@@ -234,13 +256,10 @@ class Model:
     def _find_blank(self) -> np.ndarray | None:
         """What a raw row of zeros becomes, unless training rows give such a row a meaning."""
         width = self.preprocessor.n_columns or self.rows.width - bool(self.preprocessor.lift)
-        zeros = np.zeros((1, width))
-        if width < _FEWEST_BLANK_COLUMNS or not len(self.digests):
-            return None
-        if self.has_seen(row_digests(zeros))[0]:
+        if width < _FEWEST_BLANK_COLUMNS or self.knows_blanks(width):
             return None
         try:
-            return self.preprocessor.transform(zeros)[0]
+            return self.preprocessor.transform(np.zeros((1, width)))[0]
         except InputError:  # Zero is so far from the data that it overflows.
             return None
 

@@ -4,6 +4,8 @@ Most samples are decided by a few rows, so the first search finds only those. Th
 vote is then close are searched again, for the most rows that they may have.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.sparse
 
@@ -15,7 +17,7 @@ from llknn.solvers.groups import Penalties, Stopping
 from llknn.solvers.local_problem import ProblemSettings
 from llknn.solvers.plan import Plan
 from llknn.solvers.widening import Entries, Ladder, Nearest, Outcomes, solve_neighborhoods
-from llknn.training_rows import TrainingRows
+from llknn.training_rows import SearchableRows, TrainingRows
 
 # The sizes below the setting `neighbors` that a neighbourhood goes through, each with the lead at
 # which a sample stays. They were chosen by leave-one-out on the training rows of seven data sets.
@@ -23,7 +25,7 @@ CLEAR_LEADS = {16: 0.6, 128: 0.2, 512: 0.1}
 # A search through the index reads much of the model, so it pays to share that among many samples.
 _BATCH_ROWS, _INDEXED_BATCH_ROWS = 2048, 32_768
 # The most nearest rows, or probed cells, of all samples together that are held at once.
-_SEARCHED_AT_ONCE, _SOLVED_AT_ONCE = 1 << 22, 1 << 17
+_SEARCHED_AT_ONCE = 1 << 22
 # A problem that needs more is so ill-conditioned that rounding may make it diverge.
 _FLOAT32_SWEEPS = 2000
 
@@ -35,6 +37,11 @@ def _ladders(most: int, *, widens: bool) -> list[Ladder]:
     if not sizes:
         return [whole]
     return [Ladder(*(part[steps] for part in whole)) for steps in (slice(1), slice(1, None))]
+
+
+def search_counts(most: int) -> list[int]:
+    """The rows that each search of a classifier looks for."""
+    return [int(ladder.sizes[-1]) for ladder in _ladders(most, widens=True)]
 
 
 def batch_rows(n_rows: int) -> int:
@@ -65,14 +72,14 @@ class NeighborhoodEngine:
 
     def __init__(
         self,
-        rows: TrainingRows,
+        rows: SearchableRows,
         labels: np.ndarray | None,
+        n_classes: int,
         settings: CodingSettings,
         plan: Plan | None = None,
     ) -> None:
-        self._rows, self.objective = rows, objective_of(settings)
-        self._labels = np.zeros(len(rows), np.int64) if labels is None else labels.astype(np.int64)
-        self._n_classes = int(self._labels.max()) + 1
+        self._rows, self.objective, self._n_classes = rows, objective_of(settings), n_classes
+        self._labels = np.zeros(len(rows), np.uint8) if labels is None else labels
         self._ladders = _ladders(min(int(settings.neighbors), len(rows)), widens=labels is not None)
         self._problem_settings = ProblemSettings(
             gamma=settings.gamma if settings.kernel == "rbf" else 0.0,
@@ -83,6 +90,7 @@ class NeighborhoodEngine:
         )
         self.batch_rows = batch_rows(len(rows))
         if plan is None:
+            assert isinstance(rows, TrainingRows)
             searches = rows.measure_probes([int(ladder.sizes[-1]) for ladder in self._ladders])
             plan = Plan("working-set", use_gram=False, rho=1.0, searches=searches)
         self.plan = plan
@@ -99,21 +107,28 @@ class NeighborhoodEngine:
     ) -> Encoding:
         """Code `samples` (samples, n), each without its `forbidden` row. A `start` is not used."""
         forbidden = np.full(len(samples), -1) if forbidden is None else forbidden.astype(np.int64)
-        pending, done, parts = np.arange(len(samples)), [], []
+        widest = self.plan.searches[-1].n_probes if self.plan.searches else 0
+        groups = self._rows.groups(samples, widest)
+        solved = [each for group in groups for each in self._widen(samples, forbidden, group)]
+        positions, parts = zip(*solved, strict=True)
+        return Encoding.stack(list(parts)).take(np.argsort(np.concatenate(positions)))
+
+    def _widen(
+        self, samples: np.ndarray, forbidden: np.ndarray, pending: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Encoding]]:
+        """The codes of the samples at the positions `pending`, in parts, with their positions."""
         for number, ladder in enumerate(self._ladders):
             n_probes = self.plan.searches[number].n_probes if self.plan.searches else None
             most, still_close = int(ladder.sizes[-1]), [pending[:0]]
             for searched in batches(pending, _SEARCHED_AT_ONCE // max(most, n_probes or 0)):
-                own = samples if len(searched) == len(samples) else samples[searched]
+                own = samples[searched]
                 nearest = self._rows.search(own, ladder.sizes, forbidden[searched], n_probes)
-                for part in batches(np.arange(len(own)), max(1, _SOLVED_AT_ONCE // most)):
+                for part in batches(np.arange(len(own)), max(1, self._rows.window_rows // most)):
                     encoding = self._code(own[part], nearest[part], ladder)
                     stays = (encoding.n_neighbors > 0) | (ladder.clear_leads[-1] == 0)
-                    parts.append(encoding.take(np.flatnonzero(stays)))
-                    done.append(searched[part][stays])
+                    yield searched[part][stays], encoding.take(np.flatnonzero(stays))
                     still_close.append(searched[part][~stays])
             pending = np.concatenate(still_close)
-        return Encoding.stack(parts).take(np.argsort(np.concatenate(done)))
 
     def _code(self, samples: np.ndarray, nearest: np.ndarray, ladder: Ladder) -> Encoding:
         """In the rows' precision, and in float64 where rounding keeps a sample from `tol`."""
@@ -147,7 +162,7 @@ class NeighborhoodEngine:
         solve_neighborhoods(
             samples=np.ascontiguousarray(samples, dtype),
             rows=rows,
-            nearest=Nearest(places, self._labels[nearest], self._n_classes),
+            nearest=Nearest(places, self._labels[nearest].astype(np.int64), self._n_classes),
             ladder=ladder,
             settings=self._problem_settings,
             penalties=Penalties(objective.lam / 2, objective.alpha),

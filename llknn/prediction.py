@@ -65,6 +65,7 @@ class Prediction:
     gap: np.ndarray  # The larger, where the rules' own `beta` needed two solves.
     n_iter: np.ndarray
     n_neighbors: np.ndarray  # The training rows that the code could use, and its gap covers.
+    nearest: np.ndarray  # The nearest training row's number.
     by_nearest_row: np.ndarray  # No positive entry in the code, so the nearest row decided.
     activations: Scores  # The code's non-zeros in each class, before the cut-off.
     codes: scipy.sparse.csr_matrix | None
@@ -97,9 +98,10 @@ class Prediction:
             gap=np.minimum(gap, np.finfo(np.float64).max),  # JSON has no infinity.
             n_iter=chosen.encoding.n_iter,
             n_neighbors=chosen.encoding.n_neighbors,
+            nearest=chosen.encoding.nearest,
             by_nearest_row=chosen.by_nearest_row,
             activations=chosen.ranked.scores(np.ones(len(chosen.ranked.value)), None),
-            codes=chosen.encoding.codes.sorted_indices() if keep_codes else None,
+            codes=chosen.encoding.codes.copy() if keep_codes else None,
         )
 
     @classmethod
@@ -113,11 +115,22 @@ class Prediction:
             for rule, verdict in first.verdicts.items()
         }
         by_sample: dict = {
-            name: _stacked([getattr(part, name) for part in parts])
-            for name, value in vars(first).items()
-            if hasattr(value, "shape")
+            name: _stacked([getattr(part, name) for part in parts]) for name in first.by_sample()
         }
         return replace(first, verdicts=verdicts, **by_sample)
+
+    def take(self, samples: np.ndarray) -> "Prediction":
+        """These samples, in this order."""
+        verdicts = {
+            rule: replace(verdict, scores=verdict.scores[samples])
+            for rule, verdict in self.verdicts.items()
+        }
+        by_sample: dict = {name: values[samples] for name, values in self.by_sample().items()}
+        return replace(self, verdicts=verdicts, **by_sample)
+
+    def by_sample(self) -> dict[str, np.ndarray | scipy.sparse.csr_matrix]:
+        """Its arrays and matrices, but for the verdicts' scores."""
+        return {name: value for name, value in vars(self).items() if hasattr(value, "shape")}
 
 
 def _stacked(parts: list) -> np.ndarray | scipy.sparse.csr_matrix:

@@ -1,6 +1,7 @@
-"""A model's training rows, after preprocessing. Only this module knows how they are held."""
+"""A model's training rows, after preprocessing. Nothing else knows how they are held."""
 
 from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from llknn.parallel import batches
 from llknn.search.cells import Cells, make_cells, suitable_cell_count
 from llknn.search.exact import ExactSearch
 from llknn.search.probing import IndexedSearch
+from llknn.search.recall import MEASURED_ROWS, TrueNeighbors, choose_probes, distances_to, turns_of
 from llknn.search.shortlists import NO_ROW
 from llknn.settings import CodingSettings
 from llknn.solvers.dictionary import Dictionary
@@ -22,8 +24,37 @@ EXACT_SEARCH_ROWS = 20_000
 _FEWEST_CELLS_SHARE = 0.8
 
 
+class SearchableRows(Protocol):
+    """What coding over nearest rows needs of them. `TrainingRows` describes each part."""
+
+    width: int
+    dtype: np.dtype
+    window_rows: int
+
+    def __len__(self) -> int: ...
+
+    def gather(self, numbers: np.ndarray) -> np.ndarray: ...
+
+    def window(self, numbers: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def groups(self, samples: np.ndarray, n_probes: int) -> list[np.ndarray]: ...
+
+    def search(
+        self, samples: np.ndarray, counts: np.ndarray, forbidden: np.ndarray, n_probes: int | None
+    ) -> np.ndarray: ...
+
+
+def compact_window(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows among `numbers`, ascending, and each one's place there. `NO_ROW` stays."""
+    distinct, places = np.unique(numbers, return_inverse=True)
+    has_gaps = int(len(distinct) > 0 and distinct[0] == NO_ROW)
+    return distinct[has_gaps:], places.reshape(numbers.shape) - has_gaps
+
+
 class TrainingRows:
     """Rows of `width` values, known by their numbers from 0."""
+
+    window_rows = 1 << 17  # The most to ask of `window` at a time.
 
     def __init__(self, rows: np.ndarray, cells: Cells | None = None) -> None:
         self._rows, self._memo = np.ascontiguousarray(rows), Memo()
@@ -44,9 +75,12 @@ class TrainingRows:
         """An array that holds at least these rows, and their places in it. `NO_ROW` stays."""
         if dtype == self.dtype:
             return self._rows, numbers
-        distinct, places = np.unique(numbers, return_inverse=True)
-        places = np.where(numbers == NO_ROW, NO_ROW, places.reshape(numbers.shape))
+        distinct, places = compact_window(numbers)
         return self.gather(distinct).astype(dtype), places
+
+    def groups(self, samples: np.ndarray, n_probes: int) -> list[np.ndarray]:
+        """The samples' positions, in the groups in which they are best solved."""
+        return [np.arange(len(samples))]
 
     def scan(self, rows_a_part: int) -> Iterator[np.ndarray]:
         """All rows, in order, in parts that must not be changed."""
@@ -60,7 +94,19 @@ class TrainingRows:
         """For searches of these ascending counts. None are needed where the search is exact."""
         if not self.needs_index(len(self)):
             return []
-        return self._memo.get(("probes", *counts), lambda: self._indexed().measure_probes(counts))
+        return self._memo.get(("probes", *counts), lambda: self._measure_probes(counts))
+
+    def _measure_probes(self, counts: list[int]) -> list[Probing]:
+        rows, cells = self._rows, self._cells()
+        samples = rows[np.random.default_rng(1).permutation(len(rows))[:MEASURED_ROWS]]
+        truth = TrueNeighbors.among(rows, samples, counts[-1])
+        turns = turns_of(cells.of_row[truth.row_numbers], samples, cells.centres)
+
+        def distances_found(count: int, n_probes: int) -> np.ndarray:
+            found = self.search(samples, np.array([count]), np.full(len(samples), NO_ROW), n_probes)
+            return distances_to(samples, rows, found)
+
+        return choose_probes(counts, truth, turns, distances_found, len(cells))
 
     def search(
         self, samples: np.ndarray, counts: np.ndarray, forbidden: np.ndarray, n_probes: int | None

@@ -24,7 +24,7 @@ LAYERS = {
         "held_out training_set preprocessing defaults",
         "model",
         "calibrating fitting growing audit explanation encoding general baselines",
-        "tuning",
+        "tuning partitioned",
         "estimators",
     ],
     "llknn_pipeline": [

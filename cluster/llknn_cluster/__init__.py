@@ -5,7 +5,7 @@ from llknn_cluster.graph import Graph, Step, add_tree_reduction
 from llknn_cluster.opening import open_cluster
 from llknn_cluster.options import ClusterOptions
 from llknn_cluster.private_folder import private_folder
-from llknn_cluster.runner import Runner
+from llknn_cluster.runner import ProcessMemory, Runner
 from llknn_cluster.signals import sigterm_as_interrupt
 from llknn_cluster.versions import package_versions
 
@@ -14,6 +14,7 @@ __all__ = [
     "ClusterOptions",
     "ClusterUsageError",
     "Graph",
+    "ProcessMemory",
     "Runner",
     "Step",
     "add_tree_reduction",

@@ -32,6 +32,11 @@ def machine_memory(root: Path = Path("/")) -> int:
     return min(limits)
 
 
+def usable(limit: int | None = None) -> int:
+    """What tasks may take of a limit, or of this machine's memory."""
+    return int((limit or machine_memory()) * _USABLE_SHARE)
+
+
 def memory_needed(workers: int, once_bytes: int, each_bytes: int) -> int:
     """The smallest limit whose usable share holds `once_bytes`, and `each_bytes` a worker."""
     return math.ceil((once_bytes + workers * each_bytes) / _USABLE_SHARE)

@@ -3,12 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from llknn_cluster.graph import Graph, Step, add_tree_reduction
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class ProcessMemory(NamedTuple):
+    """What one process that runs tasks can count on."""
+
+    usable_bytes: int
+    threads: int
 
 
 class Runner(ABC):
@@ -24,6 +31,10 @@ class Runner(ABC):
         of a sentence about the worker. A process holds `shared_bytes` once, and `task_bytes`
         for each of its threads. Workers that join later meet the same check.
         """
+
+    @abstractmethod
+    def memory(self) -> ProcessMemory:
+        """Of the smallest worker, for a job that adapts to it."""
 
     @abstractmethod
     def run(

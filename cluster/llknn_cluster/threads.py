@@ -11,8 +11,8 @@ from dask.task_spec import Task, TaskRef
 from llknn_cluster.blas import call_with_one_blas_thread
 from llknn_cluster.errors import ClusterError
 from llknn_cluster.graph import Graph, needed_steps
-from llknn_cluster.memory import workers_that_fit
-from llknn_cluster.runner import Runner
+from llknn_cluster.memory import usable, workers_that_fit
+from llknn_cluster.runner import ProcessMemory, Runner
 
 
 class ThreadRunner(Runner):
@@ -28,6 +28,9 @@ class ThreadRunner(Runner):
         self._threads = workers_that_fit(
             self._chosen, once_bytes=shared_bytes, each_bytes=task_bytes
         )
+
+    def memory(self) -> ProcessMemory:
+        return ProcessMemory(usable(), self._threads)
 
     def run(
         self, graph: Graph, result: str, *, on_done: Callable[[str], None] | None = None

@@ -204,7 +204,7 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
         rows, top = self._new_rows(X), Allowed(int, 1).check("top", top)
         model = self._on_device()
         samples = model.preprocess(rows)
-        return explain(model, samples, self.classes_.tolist(), range(len(model.rows)), top)
+        return explain(model, samples, self.classes_.tolist(), top)
 
     def audit(self) -> Audit:
         """Rank the training rows by how strongly the others contradict their labels.

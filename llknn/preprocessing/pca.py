@@ -34,14 +34,23 @@ def principal_components(
     decomposed through its rows x rows Gram matrix, which is then the smaller.
     """
     if n_rows >= n_columns:
-        mean, scatter = _stream_scatter(blocks, n_rows, n_columns)
-        values, axes = _leading_eigenvectors(scatter, count)
-    else:
-        centred = gather(blocks, n_rows)
-        mean = centred.mean(axis=0, dtype=np.float64).astype(centred.dtype)
-        centred -= mean
-        values, vectors = _leading_eigenvectors(centred @ centred.T, count)
-        axes = centred.T @ (vectors / np.sqrt(values))
+        return components_of_scatter(*_stream_scatter(blocks, n_rows, n_columns), n_rows, count)
+    centred = gather(blocks, n_rows)
+    mean = centred.mean(axis=0, dtype=np.float64).astype(centred.dtype)
+    centred -= mean
+    values, vectors = _leading_eigenvectors(centred @ centred.T, count)
+    return _with_fixed_signs(mean, values, centred.T @ (vectors / np.sqrt(values)), n_rows)
+
+
+def components_of_scatter(
+    mean: np.ndarray, scatter: np.ndarray, n_rows: int, count: int | None
+) -> Components:
+    return _with_fixed_signs(mean, *_leading_eigenvectors(scatter, count), n_rows)
+
+
+def _with_fixed_signs(
+    mean: np.ndarray, values: np.ndarray, axes: np.ndarray, n_rows: int
+) -> Components:
     largest = axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]
     axes *= np.where(largest < 0, -1, 1).astype(axes.dtype)
     return Components(mean, axes, values / max(1, n_rows - 1))

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from llknn.definitions import names_of
 from llknn.devices.product import FixedOrderProduct
 from llknn.errors import InputError
+from llknn.parallel import batches
 from llknn.precision import is_safe_in_float32, needs_float64
 from llknn.preprocessing.mfa import fisher_directions
 from llknn.preprocessing.pca import TOO_LARGE, Components, gather, principal_components
@@ -17,6 +19,7 @@ from llknn.training_set import TrainingSet
 
 # Tables this narrow may mix units and offsets, and cost next to nothing in float64.
 _NARROW = 128
+_CACHED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,13 @@ class Preprocessor:
         if self.matrix is not None:
             object.__setattr__(self, "matrix", np.ascontiguousarray(self.matrix))
 
+    def dtype_for(self, width: int) -> type:
+        return np.float64 if self.in_float64 or width <= _NARROW else np.float32
+
     def reduce(self, rows: np.ndarray, *, alike: bool = False) -> np.ndarray:
         """Steps 1 to 3. With `alike`, a row gets the same bits whatever rows are beside it."""
-        dtype = np.float64 if self.in_float64 or rows.shape[1] <= _NARROW else np.float32
-        rows = shifted_power(rows.astype(dtype, copy=False), self.shift, self.power)
+        rows = rows.astype(self.dtype_for(rows.shape[1]), copy=False)
+        rows = shifted_power(rows, self.shift, self.power)
         if self.unit_rows:
             rows = unit_length(rows)
         if self.offset is not None:
@@ -74,6 +80,10 @@ class Preprocessor:
         with np.errstate(over="ignore", invalid="ignore"):
             return self.finish(self.reduce(rows, alike=alike))
 
+    def transform_alike(self, rows: np.ndarray) -> np.ndarray:
+        parts = batches(rows, _CACHED_ROWS)
+        return gather((self.transform(part, alike=True) for part in parts), len(rows))
+
 
 def unit_length(rows: np.ndarray) -> np.ndarray:
     """Each row over its length. Zero rows stay zero."""
@@ -92,16 +102,26 @@ def pca_size(settings: Settings) -> int | None:
     return settings.mfa_pca if settings.reduce == "mfa" else settings.n_components
 
 
+def first_steps(training: TrainingSet, settings: Settings) -> Preprocessor:
+    """Those that need no fitting."""
+    is_far_from_zero = training.width > _NARROW and needs_float64(next(iter(training.blocks())))
+    return Preprocessor(
+        settings.shift, settings.power, settings.scale == "unit", in_float64=is_far_from_zero
+    )
+
+
+def random_faces(settings: Settings, width: int, dtype: Any) -> np.ndarray:
+    shape = settings.project or width, width
+    return unit_length(np.random.default_rng(settings.seed).standard_normal(shape, dtype)).T
+
+
 # Here and in `complete`, what overflows is refused by name.
 @np.errstate(over="ignore", invalid="ignore")
 def decompose(
     training: TrainingSet, settings: Settings, size: int | None
 ) -> tuple[Preprocessor, Components | None]:
     """The steps before PCA, and its decomposition, which serves every size and whitening."""
-    is_far_from_zero = training.width > _NARROW and needs_float64(next(iter(training.blocks())))
-    front = Preprocessor(
-        settings.shift, settings.power, settings.scale == "unit", in_float64=is_far_from_zero
-    )
+    front = first_steps(training, settings)
     if settings.scale == "standard":
         front = _standardized(front, training)
     elif settings.project is not None and settings.reduce != "none":
@@ -113,10 +133,7 @@ def decompose(
         # Rows end at unit length, so one common factor changes nothing but keeps squares finite.
         front = replace(front, spread=np.full(training.width, magnitude))
     if settings.project is not None:
-        faces = np.random.default_rng(settings.seed).standard_normal(
-            (settings.project, training.width), first.dtype
-        )
-        front = replace(front, matrix=unit_length(faces).T)
+        front = replace(front, matrix=random_faces(settings, training.width, first.dtype.type))
     if settings.reduce == "none":
         return front, None
     blocks = map(front.reduce, training.blocks())

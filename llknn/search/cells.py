@@ -47,10 +47,10 @@ class Cells:
         return Lists.of(self.of_row, len(self))
 
     def subset(self, row_numbers: np.ndarray) -> "Cells":
-        return _evened(self.centres, self.of_row[row_numbers])
+        return _evened(self.centres, self.of_row[row_numbers], len(self))
 
     def extended(self, rows: np.ndarray) -> "Cells":
-        return _evened(self.centres, np.r_[self.of_row, _assign(rows, self.centres)])
+        return _evened(self.centres, np.r_[self.of_row, _assign(rows, self.centres)], len(self))
 
 
 def suitable_cell_count(n_rows: int) -> int:
@@ -58,18 +58,24 @@ def suitable_cell_count(n_rows: int) -> int:
     return math.ceil(math.sqrt(n_rows))
 
 
-def make_cells(rows: np.ndarray) -> Cells:
+def make_cells(rows: np.ndarray, n_cells: int | None = None) -> Cells:
     """The same rows always give the same cells."""
-    n_cells, random = min(suitable_cell_count(len(rows)), len(rows)), np.random.default_rng(0)
-    sample = rows[random.permutation(len(rows))[: n_cells * _SAMPLED_ROWS_A_CELL]]
-    centres = sample[:n_cells]
+    n_cells = n_cells or suitable_cell_count(len(rows))
+    centres = k_means(rows, n_cells, _SAMPLED_ROWS_A_CELL)
+    return _evened(centres, _assign(rows, centres), n_cells)
+
+
+def k_means(rows: np.ndarray, n_centres: int, sampled_rows_each: int) -> np.ndarray:
+    """At most `n_centres`, from a few rounds on a sample."""
+    sample = rows[np.random.default_rng(0).permutation(len(rows))[: n_centres * sampled_rows_each]]
+    centres = sample[:n_centres]
     for _ in range(_ROUNDS):
         cell_of = _assign(sample, centres)
         sizes = np.bincount(cell_of)
         shares = (1 / sizes[cell_of]).astype(rows.dtype)
         means = scipy.sparse.csr_matrix((shares, (cell_of, np.arange(len(sample))))) @ sample
         centres = means[sizes > 0]
-    return _evened(centres, _assign(rows, centres))
+    return centres
 
 
 def _assign(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -78,11 +84,11 @@ def _assign(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.concatenate([search.nearest(part, only_nearest)[:, 0] for part in parts])
 
 
-def _evened(centres: np.ndarray, cell_of_row: np.ndarray) -> Cells:
+def _evened(centres: np.ndarray, cell_of_row: np.ndarray, n_wanted: int) -> Cells:
     """Without empty cells, and with each large one cut into several of the same centre."""
     members = Lists.of(cell_of_row, len(centres))
     sizes = np.diff(members.starts)
-    largest = math.ceil(_LARGEST_CELL * len(cell_of_row) / suitable_cell_count(len(cell_of_row)))
+    largest = math.ceil(_LARGEST_CELL * len(cell_of_row) / n_wanted)
     n_pieces = -(-sizes // largest)
     place_in_cell = np.arange(len(cell_of_row)) - np.repeat(members.starts[:-1], sizes)
     of_row = np.empty(len(cell_of_row), np.int32)

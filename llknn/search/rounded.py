@@ -11,7 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llknn.devices.arguments import Int32Matrix, IntVector, RealMatrix, RealVector, Written
+from llknn.devices.arguments import (
+    Int32Matrix,
+    IntMatrix,
+    IntVector,
+    RealMatrix,
+    RealVector,
+    Written,
+)
 from llknn.devices.compiled import Kernel
 from llknn.devices.lanes import IS_FLOAT32, real
 from llknn.devices.tiles import (
@@ -23,7 +30,7 @@ from llknn.devices.tiles import (
     multiply_tile,
     prefetch_row,
 )
-from llknn.search.cells import Cells, Lists
+from llknn.search.cells import Lists
 from llknn.search.shortlists import STRIP_ROWS, Shortlists, offer
 
 _LARGEST_LEVEL = 127
@@ -43,12 +50,22 @@ class RoundedRows(NamedTuple):
     level_sums: Written[IntVector]
 
     @classmethod
-    def of(cls, rows: np.ndarray, cells: Cells) -> "RoundedRows":
+    def of(cls, rows: np.ndarray, centres: np.ndarray, members: Lists) -> "RoundedRows":
         n_words = -(-min(rows.shape[1], _MOST_COLUMNS) // _BYTES_A_WORD)
         words, sums = np.zeros((len(rows), n_words), np.int32), np.empty(len(rows), np.int64)
         rounded = cls(words, np.empty(len(rows), rows.dtype), np.empty(len(rows), rows.dtype), sums)
-        _round_rows(rows, cells.centres, cells.members, rounded)
+        _round_rows(rows, centres, members, rounded)
         return rounded
+
+
+class Kin(NamedTuple):
+    """Two numbers for each row and each sample. A sample takes no row that shares one with it."""
+
+    of_rows: IntMatrix
+    of_samples: IntMatrix
+
+
+NO_KIN = Kin(*np.empty((2, 0, 2), np.int64))
 
 
 def _round(
@@ -87,6 +104,15 @@ def _round_rows(
             steps[at], half_norms[at], level_sums[at] = facts
 
 
+def _hide_kin(
+    of_rows: np.ndarray, of_samples: np.ndarray, group: np.ndarray, distances: np.ndarray
+) -> None:
+    for column, sample in enumerate(group):
+        for row in range(len(of_rows)):
+            if of_rows[row, 0] == of_samples[sample, 0] or of_rows[row, 1] == of_samples[sample, 1]:
+                distances[row, column] = np.inf
+
+
 @Kernel
 def scan_cells(
     samples: RealMatrix,
@@ -94,6 +120,7 @@ def scan_cells(
     members: Lists,
     rounded: RoundedRows,
     visitors: Lists,
+    kin: Kin,
     shortlists: Shortlists,
 ) -> None:
     """Offer each cell's rows to its `visitors`."""
@@ -127,4 +154,6 @@ def scan_cells(
                             product = levels * steps[column] * row_step
                             distance = (half_norms[column] - product) + row_half_norm
                             distances[place, column] = max(distance, real(0))
+                if len(kin.of_rows):
+                    _hide_kin(kin.of_rows[first_row:][:n_rows], kin.of_samples, group, distances)
                 offer(shortlists, group, members.numbers[first_row : first_row + n_rows], distances)

@@ -13,10 +13,18 @@ from scipy.spatial.distance import cdist
 from llknn.devices.product import FixedOrderProduct
 from llknn.search.cells import make_cells, suitable_cell_count
 from llknn.search.exact import ExactSearch
-from llknn.search.probing import RECALL, IndexedSearch
+from llknn.search.probing import CellFinder, IndexedSearch
 from llknn.search.shortlists import NO_ROW
+from llknn.training_rows import TrainingRows
 
 DTYPES = st.sampled_from([np.float32, np.float64])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _index_early():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("llknn.training_rows.EXACT_SEARCH_ROWS", 1000)
+        yield
 
 
 def curved(n_rows, width=40, seed=0):
@@ -59,14 +67,18 @@ def test_the_exact_search_finds_the_nearest_rows(n_rows, n_samples, width, count
 @pytest.mark.parametrize("width", [3, 70])
 def test_the_index_reaches_the_recall_that_it_reports(width, dtype):
     rows, samples = curved(6000, width).astype(dtype), curved(400, width, seed=1).astype(dtype)
-    cells = make_cells(rows)
-    search = IndexedSearch(rows, cells)
-    for measured in search.measure_probes([10, 100]):
+    training = TrainingRows(rows)
+    for measured, level in zip(training.measure_probes([10, 100]), (0.95, 0.98), strict=True):
         counts, nothing = np.array([measured.n_neighbors]), np.full(len(samples), NO_ROW)
-        found = search.nearest(samples, counts, nothing, measured.n_probes)
-        assert measured.recall >= RECALL
-        assert measured.n_probes < len(cells) / 2.5
+        found = training.search(samples, counts, nothing, measured.n_probes)
+        assert measured.recall >= level
+        assert measured.n_probes < len(training.cells) / 2.5
         assert recall_of(found, rows, samples) == pytest.approx(measured.recall, abs=0.025)
+
+
+def test_many_centres_are_found_through_an_index_of_their_own():
+    centres, samples = curved(6000), curved(300, seed=1)
+    assert recall_of(CellFinder(centres).nearest(samples, 12), centres, samples) > 0.98
 
 
 def test_rounding_loses_few_rows_beside_a_far_sentinel_and_heavy_tails():
@@ -84,8 +96,8 @@ def test_identical_rows_make_no_large_cell_and_need_no_more_probes():
     rows[:6000] = rows[0]
     cells = make_cells(rows)
     assert np.bincount(cells.of_row).max() <= 8 * len(rows) / suitable_cell_count(len(rows)) + 1
-    (measured,) = IndexedSearch(rows, cells).measure_probes([16])
-    assert measured.recall >= RECALL
+    (measured,) = TrainingRows(rows, cells).measure_probes([16])
+    assert measured.recall >= 0.98
     assert measured.n_probes <= 10
 
 

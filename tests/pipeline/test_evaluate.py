@@ -227,7 +227,7 @@ def test_a_remote_cluster_needs_an_out(cli, files):
 
 def test_splits_that_tune_to_different_rules_are_reported_as_that_mix(cli, files, monkeypatch):
     rules = iter(["vote", "mean"])
-    chosen = lambda *_: {"chosen": {"rule": next(rules), "lam": 0.3}, "seconds": 0}  # noqa: E731
+    chosen = lambda *_, **__: {"chosen": {"rule": next(rules), "lam": 0.3}, "seconds": 0}  # noqa: E731
     monkeypatch.setattr("llknn_pipeline.commands.planning.tuned_settings", chosen)
     command = ["evaluate", files / "train.npz", "--folds", 2, "--tune", "--out", files / "run"]
     printed, found = cli(*command, "--details").stdout, cli.json(*command)

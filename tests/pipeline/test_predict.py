@@ -200,6 +200,8 @@ def test_added_rows_are_numbered_after_the_old_ids(cli, tmp_path):
         "--out",
         tmp_path / "new",
     )
-    assert ModelStore.open(str(tmp_path / "new")).ids.tolist() == list(map(str, range(1, 41)))
+    assert ModelStore.open(str(tmp_path / "new")).ids_of(np.arange(40)).tolist() == list(
+        map(str, range(1, 41))
+    )
     again = cli("add", tmp_path / "old", tmp_path / "old.csv", "--out", tmp_path / "twice")
     assert "20 ids now name more than one" in again.stdout

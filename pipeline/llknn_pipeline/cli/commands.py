@@ -26,7 +26,11 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 details_option = click.option(
     "--details", is_flag=True, help="Also print both rules, the settings, the solver and its gap."
 )
-export_option = click.option("--export", metavar="FILE", help="Write a .csv, .parquet or .jsonl.")
+export_option = click.option(
+    "--export",
+    metavar="FILE",
+    help="Write a .csv, .parquet or .jsonl; or, for labels, FOLDER/ of parts.",
+)
 out_run_option = click.option(
     "--out", metavar="RUN", help="Keep the run here. The same command then resumes it."
 )

@@ -1,5 +1,6 @@
 """`audit`: the training rows that look mislabelled."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,13 @@ import pyarrow as pa
 from llknn.audit import VOTERS, Audit
 from llknn.audit import audit as audit_model
 from llknn.definitions import Allowed
+from llknn.model import Model
+from llknn.partitioned.layout import DIGEST, GROUP, INPUT_ROW, LABEL
 from llknn_cluster import ClusterOptions, Runner
+from llknn_cluster.memory import workers_that_fit
 from llknn_pipeline.arguments import Location, Progress, no_progress
 from llknn_pipeline.commands.destinations import checked_export
+from llknn_pipeline.commands.holding import need_of
 from llknn_pipeline.commands.keywords import reading_and_cluster
 from llknn_pipeline.commands.lazy_cluster import lazy_cluster, worker_fault
 from llknn_pipeline.results import AuditResult
@@ -19,6 +24,7 @@ from llknn_pipeline.stages import memory
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.storage.tables import id_column, write_table
 from llknn_pipeline.stores.model import ModelStore, load_model
+from llknn_pipeline.stores.parts import Cache
 
 # A voter stands in several arrays while the votes are counted.
 _BYTES_A_VOTER = 64
@@ -41,16 +47,17 @@ def audit(
     _, cluster = reading_and_cluster(options, ClusterOptions)
     top = Allowed(int, 1, words=(None,)).check("top", top)
     stored = ModelStore.open(absolute(model))
-    export = checked_export(export, stored.sources)
+    export = checked_export(export, stored.sources, may_be_folder=False)
     report = partial(on_progress or no_progress, "audit")
     report(0, 1)
     with lazy_cluster(cluster, device) as runner:
-        _check_cluster(runner, stored, device)
+        cache = _check_cluster(runner, stored, device)
+        with_facts, ids = _with_row_facts(stored)
         found = audit_model(
-            stored.load(),
+            with_facts,
             np.array(stored.classes, object),
-            stored.ids,
-            load=partial(load_model, stored.location, stored.digest),
+            ids,
+            load=partial(load_model, stored.location, stored.digest, cache),
             spread=partial(runner.map, on_progress=report),
             device=device,
         )
@@ -69,18 +76,36 @@ def audit(
     }
 
 
-def _check_cluster(runner: Runner, stored: ModelStore, device: str) -> None:
+def _with_row_facts(stored: ModelStore) -> tuple[Model, np.ndarray]:
+    """The model with every row's label and digests, and the rows' ids."""
+    if stored.partition is None:
+        return stored.load(), stored.ids_of(np.arange(stored.n_rows))
+    keys = stored.parts.all_keys
+    digests, groups = keys.view(np.uint64).T[[DIGEST, GROUP]]
+    model = replace(stored.load(), labels=keys[:, LABEL], digests=digests, groups=groups)
+    return model, stored.ids_of(keys[:, INPUT_ROW])
+
+
+def _check_cluster(runner: Runner, stored: ModelStore, device: str) -> Cache | None:
+    """Returns the cache through which tasks read a partitioned model."""
     point, shape = stored.points[0], memory.Shape(stored.n_rows, stored.form.width, stored.width)
-    plan = None if point.settings.reduce == "mfa" else point.plan  # The audit then makes its own.
-    model_bytes = memory.model_bytes(shape, [point.settings], plan)
     votes_bytes = stored.n_rows * VOTERS * _BYTES_A_VOTER
-    # A task that holds out whole families makes a model of the other rows.
-    own_model_bytes = model_bytes if stored.has_families() else 0
+    if stored.partition:
+        workers_that_fit(1, once_bytes=memory.PROCESS_BYTES + votes_bytes)  # The driver counts.
+        need = need_of(stored, runner, stored.n_rows, 1, is_alone=False)
+    else:
+        plan = None if point.settings.reduce == "mfa" else point.plan  # The audit makes its own.
+        model_bytes = memory.model_bytes(shape, [point.settings], plan)
+        # A task that holds out whole families makes a model of the other rows.
+        own_model_bytes = model_bytes if stored.has_families() else 0
+        solve_bytes = memory.solve_bytes(shape, [point.settings], None, plan)
+        need = memory.Need(None, model_bytes + votes_bytes, solve_bytes + own_model_bytes)
     runner.check(
         probe=partial(worker_fault, device, stored.location),
-        shared_bytes=memory.PROCESS_BYTES + model_bytes + votes_bytes,
-        task_bytes=memory.solve_bytes(shape, [point.settings], None, plan) + own_model_bytes,
+        shared_bytes=memory.PROCESS_BYTES + need.shared_bytes,
+        task_bytes=need.task_bytes,
     )
+    return need.cache
 
 
 def _as_table(found: Audit) -> pa.Table:

@@ -12,6 +12,7 @@ from llknn_cluster import ClusterOptions
 from llknn_pipeline.arguments import Location, Progress
 from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.commands.destinations import checked_export
+from llknn_pipeline.commands.holding import prepare_partitioned
 from llknn_pipeline.commands.inputs import read_input
 from llknn_pipeline.commands.inspecting import REPORT, write_report
 from llknn_pipeline.commands.keywords import reading_and_cluster, repeating_command
@@ -88,13 +89,18 @@ def run_evaluation(job: Evaluation, on_progress: Progress | None) -> RunResult:
             facts = plan_evaluation(job, request, space, run, data, test)
             if facts["tuned"]:
                 seconds["tune"] = sum(tuning["seconds"] for tuning in facts["tuned"])
-            summary = execute(run, space.runner, space.device, space.on_progress)
+            ways = {
+                unit.number: prepare_partitioned(space, run, unit)
+                for unit in run.units
+                if unit.is_partitioned
+            }
+            summary = execute(run, space.runner, space.device, space.on_progress, ways)
             finishing.finish(run, summary, facts, seconds, began)
 
         result = run.metrics()
         if export:
             with space.stage("export"):
-                finishing.export(run, export)
+                finishing.export(run, export, space.runner)
             result["export"] = export
         if options.out is not None:
             result["run"], result["report"] = run.location, f"{run.location}/{REPORT}"

@@ -51,7 +51,7 @@ def explain(
     on_progress("solve", 0, 1)
     fitted = stored.load()
     sample = fitted.preprocess(features)
-    (explanation,) = explain_samples(fitted, sample, stored.classes, stored.ids.tolist(), top)
+    (explanation,) = explain_samples(fitted, sample, stored.classes, top, stored.ids_of)
     on_progress("solve", 1, 1)
     return cast(ExplanationResult, facts | asdict(explanation))
 

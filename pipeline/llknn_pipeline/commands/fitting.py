@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from llknn.defaults import with_neighbors
 from llknn.errors import InputError
 from llknn.fitting import require_classes
 from llknn.settings import AskedSettings, ask_again
+from llknn.training_set import TrainingSet
 from llknn_cluster import ClusterOptions, Step, private_folder
 from llknn_pipeline.arguments import Location, Progress, report_reading
 from llknn_pipeline.commands.inputs import LeastBytes, read_input
@@ -26,6 +28,7 @@ from llknn_pipeline.stages.add import add_rows
 from llknn_pipeline.stages.fit import fit_kept_model, training_set
 from llknn_pipeline.stages.ingest import ingest
 from llknn_pipeline.stages.intake import Intake
+from llknn_pipeline.stages.partitioned.fit import PartitionedFit
 from llknn_pipeline.stages.tuning import tuned_settings
 from llknn_pipeline.storage.location import absolute, lies_in
 from llknn_pipeline.stores.claim import discard
@@ -33,6 +36,7 @@ from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import ModelManifest
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.request import Request, RequestedPoint
+from llknn_pipeline.stores.shuffle import Shuffle, remove_shuffle
 from llknn_pipeline.stores.store import read_manifest
 
 
@@ -54,47 +58,84 @@ def fit(
     read, cluster = reading_and_cluster(options, AskedSettings, ReadOptions, ClusterOptions)
     point = Point.of(options)
     request = Request(task="fit", points=[RequestedPoint.of(point, tune=tune)], tune=bool(tune))
-    least_bytes = partial(memory.least_fit_bytes, settings=point.settings)
+    least_bytes = partial(memory.least_fit_bytes, settings=point.settings, device=device)
     with (
         workspace(out, ModelManifest, cluster, on_progress, device) as space,
         _training_data(space, request, data, read, least_bytes) as dataset,
     ):
         if not space.store.complete:
-            training, _ = training_set(dataset, dataset.training_row_numbers())
-            require_classes(training.labels)
-            _check_memory(space, dataset, len(training), point.settings, tune=tune)
             space.manifest.sources, space.manifest.notes = _sources(data, read), dataset.notes
-            space.begin(request)
-            asked = point.settings
-            if tune:
-                with space.stage("tune"):
-                    tuning = tuned_settings(
-                        space.store, "tune", training, point, space.runner, device
-                    )
-                space.manifest.tuned, asked = [tuning], ask_again(asked, tuning["chosen"])
-            task = partial(
-                fit_kept_model,
-                space.store.location,
-                dataset.location,
-                asked,
-                device,
-                space.manifest,
-            )
-            with space.stage("fit"):
-                space.runner.run({"fit": Step(task)}, "fit")
+            n_rows = dataset.n_train or dataset.n_rows
+            planned = with_neighbors(point.settings, n_rows, len(dataset.classes), device)
+            is_large = memory.is_partitioned(n_rows, dataset.form.width, [planned])
+            fit_it = _fit_partitioned if is_large else _fit_in_one_task
+            fit_it(space, request, dataset, point, planned)
+        remove_shuffle(space.store.location)
     return model_info(absolute(out))
+
+
+def _fit_in_one_task(
+    space: Workspace, request: Request, dataset: Dataset, point: Point, planned: AskedSettings
+) -> None:
+    training, _ = training_set(dataset, dataset.training_row_numbers())
+    require_classes(training.labels)
+    _check_memory(space, dataset, len(training), planned, tune=request.tune)
+    space.begin(request)
+    asked = _tuned(space, point, training, is_partitioned=False) if request.tune else point.settings
+    location = space.store.location
+    task = partial(fit_kept_model, location, dataset.location, asked, space.device, space.manifest)
+    with space.stage("fit"):
+        space.runner.run({"fit": Step(task)}, "fit")
+
+
+def _fit_partitioned(
+    space: Workspace, request: Request, dataset: Dataset, point: Point, planned: AskedSettings
+) -> None:
+    n_rows, columns = dataset.n_train or dataset.n_rows, dataset.form.width
+    task_bytes = memory.partitioned_fit_bytes(memory.Shape.before_fit(n_rows, columns, planned))
+    trial_bytes = memory.tuning_bytes(n_rows, columns, planned) if request.tune else 0
+    space.check_cluster([dataset.location], 0, max(task_bytes, trial_bytes))
+    space.begin(request)
+
+    def choose(sample: TrainingSet) -> list[AskedSettings]:
+        # The sample is too small to tell what `auto` makes of `neighbors`.
+        return [_tuned(space, replace(point, settings=planned), sample, is_partitioned=True)]
+
+    _partitioned(space).fit(dataset, n_rows, [planned], choose=choose if request.tune else None)
+
+
+def _partitioned(space: Workspace) -> PartitionedFit:
+    shuffle = Shuffle(space.store.location, space.manifest.identity)
+    return PartitionedFit(shuffle, space.manifest, space.runner, space.on_progress)
+
+
+def _tuned(
+    space: Workspace, point: Point, training: TrainingSet, *, is_partitioned: bool
+) -> AskedSettings:
+    with space.stage("tune"):
+        tuning = tuned_settings(
+            space.store,
+            "tune",
+            training,
+            point,
+            space.runner,
+            space.device,
+            is_partitioned=is_partitioned,
+        )
+    space.manifest.tuned = [tuning]
+    return ask_again(point.settings, tuning["chosen"])
 
 
 def _check_memory(
     space: Workspace, dataset: Dataset, n_rows: int, settings: AskedSettings, *, tune: bool
 ) -> None:
-    settings = with_neighbors(settings, n_rows, len(dataset.classes), space.device)
     shape = memory.Shape.before_fit(n_rows, dataset.form.width, settings)
     shape = memory.tuned_shape(shape, settings) if tune else shape
     fitting = memory.model_bytes(shape, [settings]) + memory.fit_bytes(shape, [settings])
     trial = memory.tuning_bytes(n_rows, shape.columns, settings) if tune else 0
     # Trials run side by side, and then one task fits, in the memory that the last one has left.
-    space.check_cluster([dataset.location], max(0, fitting - trial), trial)
+    advice = memory.advice([settings], n_rows, shape.columns)
+    space.check_cluster([dataset.location], max(0, fitting - trial), trial, advice)
 
 
 def add(
@@ -116,8 +157,9 @@ def add(
         raise InputError("add leaves the old model untouched: give an --out outside it")
     request = Request(task="add", model=old.digest)
 
-    def least_bytes(n_added: int, _columns: int) -> int:
-        return memory.bare_rows_bytes(old.n_rows + (old.n_rows + n_added), old.width)
+    def least_bytes(n_added: int, _columns: int) -> tuple[int, str]:
+        n_held = 0 if old.partition else old.n_rows + (old.n_rows + n_added)
+        return memory.bare_rows_bytes(n_held, old.width), ""
 
     with (
         workspace(out, ModelManifest, cluster, on_progress) as space,
@@ -125,21 +167,25 @@ def add(
     ):
         if not space.store.complete:
             column_order(dataset.form, old.form, os.fspath(data))
-            needed = _adding_bytes(old, len(dataset.training_row_numbers()))
-            space.check_cluster([old.location, dataset.location], needed, 0)
             space.manifest.sources = old.sources + _sources(data, read)
-            space.begin(request)
-            task = partial(
-                add_rows,
-                space.store.location,
-                old.location,
-                old.digest,
-                dataset.location,
-                space.manifest,
-            )
-            with space.stage("fit"):
-                space.runner.run({"add": Step(task)}, "add")
+            _add_rows(space, request, old, dataset)
+        remove_shuffle(space.store.location)
     return model_info(absolute(out))
+
+
+def _add_rows(space: Workspace, request: Request, old: ModelStore, dataset: Dataset) -> None:
+    n_added, inputs = dataset.n_train or dataset.n_rows, [old.location, dataset.location]
+    if old.partition:
+        shape = memory.Shape(old.n_rows + n_added, 0, old.width)  # No moments are taken.
+        space.check_cluster(inputs, 0, memory.partitioned_fit_bytes(shape))
+        space.begin(request)
+        _partitioned(space).add(old, dataset, n_added)
+        return
+    space.check_cluster(inputs, _adding_bytes(old, n_added), 0)
+    space.begin(request)
+    locations = space.store.location, old.location, old.digest, dataset.location
+    with space.stage("fit"):
+        space.runner.run({"add": Step(partial(add_rows, *locations, space.manifest))}, "add")
 
 
 def _adding_bytes(old: ModelStore, n_added: int) -> int:

@@ -22,8 +22,9 @@ from llknn_pipeline.stores.store import Store, read_manifest
 _WORTH_AN_EARLY_CHECK_BYTES = 1 << 30
 _GROWTH_BETWEEN_CHECKS = 1.25
 
-# The memory that a job needs at the least, if its data has this many rows and columns.
-LeastBytes = Callable[[int, int], int]
+# The memory that a job needs at the least, if its data has this many rows and columns, and what
+# to do if that is too much.
+LeastBytes = Callable[[int, int], tuple[int, str]]
 
 
 def read_input(
@@ -42,8 +43,9 @@ def read_input(
 
     def require_memory(n_rows: int, width: int) -> None:
         nonlocal checked_bytes
-        if least_bytes and (needed := least_bytes(n_rows, width)) > checked_bytes:
-            space.check_cluster([], needed, 0)
+        needed, advice = least_bytes(n_rows, width) if least_bytes else (0, "")
+        if needed > checked_bytes:
+            space.check_cluster([], needed, 0, advice)
             checked_bytes = int(_GROWTH_BETWEEN_CHECKS * needed)
 
     if not lies_in(absolute(source), target) and not _is_whole_or_unfinished(target):

@@ -8,7 +8,14 @@ from typing import Any
 
 from llknn.devices import DEVICES, open_device
 from llknn.errors import InputError
-from llknn_cluster import ClusterOptions, ClusterUsageError, Graph, Runner, open_cluster
+from llknn_cluster import (
+    ClusterOptions,
+    ClusterUsageError,
+    Graph,
+    ProcessMemory,
+    Runner,
+    open_cluster,
+)
 from llknn_pipeline.storage import remote
 from llknn_pipeline.stores.store import read_manifest
 
@@ -31,6 +38,9 @@ class LazyRunner(Runner):
     def check(self, *, probe: Callable[[], object], shared_bytes: int, task_bytes: int) -> None:
         probe = partial(_probe_with_deadline, self._options.timeout, probe)
         self._runner.check(probe=probe, shared_bytes=shared_bytes, task_bytes=task_bytes)
+
+    def memory(self) -> ProcessMemory:
+        return self._runner.memory()
 
     def run(
         self, graph: Graph, result: str, *, on_done: Callable[[str], None] | None = None

@@ -140,8 +140,13 @@ def _tune(
     for pair in pairs:
         marker, point = f"tune-{pair.point}-{pair.split}", job.points[pair.point]
         training, _ = training_set(data, splits[pair.split][0])
+        planned = with_neighbors(
+            point.settings, len(training), training.n_classes, space.first_device
+        )
+        is_large = memory.is_partitioned(len(training), training.width, [planned])
+        where = space.runner, space.device
         tuned.append(
-            tuned_settings(space.store, marker, training, point, space.runner, space.device)
+            tuned_settings(space.store, marker, training, point, *where, is_partitioned=is_large)
         )
         space.on_progress("tune", len(tuned), len(pairs))
     return tuned
@@ -170,12 +175,13 @@ def _units(
                 n_train=n_train,
                 n_test=n_test,
                 block_rows=min(job.options.block_rows or usual_block_rows, n_test),
+                is_partitioned=memory.is_partitioned(n_train, columns, settings),
             )
         )
     return units
 
 
-def least_evaluation_bytes(job: Evaluation, n_rows: int, columns: int) -> int:
+def least_evaluation_bytes(job: Evaluation, n_rows: int, columns: int) -> tuple[int, str]:
     """What the evaluation needs at the least, if its data has this many rows."""
 
     def fewest_training_rows(protocol: Protocol) -> int:
@@ -192,7 +198,8 @@ def least_evaluation_bytes(job: Evaluation, n_rows: int, columns: int) -> int:
         (fewest_training_rows(p.protocol), preprocessing_key(p.settings)): p for p in job.points
     }
     return max(
-        memory.least_fit_bytes(size, columns, point.settings) for (size, _), point in fits.items()
+        memory.least_fit_bytes(size, columns, point.settings, job.options.device)
+        for (size, _), point in fits.items()
     )
 
 
@@ -204,9 +211,16 @@ def _check_cluster(
     for point, own in zip(job.points, sizes, strict=True):
         settings = with_neighbors(point.settings, max(own), len(data.classes), space.first_device)
         fits.setdefault((max(own), preprocessing_key(settings)), []).append(settings)
-    columns, models, tasks = data.form.width, [], []
+    columns, models, tasks, advice = data.form.width, [0], [], ""
     for (n_rows, _), points in fits.items():
         shape = memory.Shape.before_fit(n_rows, columns, points[0])
+        advice = advice or memory.advice(points, n_rows, columns)
+        if memory.is_partitioned(
+            n_rows, columns, points
+        ):  # Its blocks are checked once it is made.
+            tasks.append(memory.partitioned_fit_bytes(shape))
+            tasks.append(memory.tuning_bytes(n_rows, columns, points[0]) * job.options.tune)
+            continue
         if job.options.tune:  # Each point may come to have a kernel of its own.
             shape = memory.tuned_shape(shape, points[0])
             models.append(sum(memory.model_bytes(shape, [each]) for each in points))
@@ -222,4 +236,4 @@ def _check_cluster(
         memory.baseline_bytes(name, max(map(max, sizes)), columns, len(data.classes))
         for name in job.options.compare
     ]
-    space.check_cluster(inputs, shared, max([max(tasks) + own_model, *baselines]))
+    space.check_cluster(inputs, shared, max([max(tasks) + own_model, *baselines]), advice)

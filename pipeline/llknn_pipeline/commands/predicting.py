@@ -12,7 +12,8 @@ from llknn.errors import InputError
 from llknn.neighborhoods import cpu_only_note
 from llknn_cluster import ClusterOptions
 from llknn_pipeline.arguments import Location, Progress
-from llknn_pipeline.commands.destinations import checked_export
+from llknn_pipeline.commands.destinations import checked_export, is_taken
+from llknn_pipeline.commands.holding import need_of, prepare_partitioned
 from llknn_pipeline.commands.inputs import read_input
 from llknn_pipeline.commands.keywords import reading_and_cluster, repeating_command
 from llknn_pipeline.commands.workspace import Workspace, workspace
@@ -25,7 +26,6 @@ from llknn_pipeline.stages import finishing, memory
 from llknn_pipeline.stages.execute import choose_block_rows, execute
 from llknn_pipeline.stages.history import History, id_source_of
 from llknn_pipeline.stages.selection import describe_left_out
-from llknn_pipeline.storage import files
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import LeftOut, Locations, PointDescription, RunManifest, Unit
@@ -62,7 +62,8 @@ def predict(
         Where to keep the run. The same call then resumes it.
 
     export : str or path, default=None
-        A .csv, .parquet or .jsonl file for the labels. This or `out` is needed.
+        A .csv, .parquet or .jsonl file for the labels, or a folder for Parquet parts. This
+        or `out` is needed.
 
     keep_codes : bool, default=False
         Store the sparse codes in the run, for `load_codes`.
@@ -136,7 +137,8 @@ def predict(
             manifest.points = [PointDescription(protocol="a stored model")]
             space.begin(request)
             run.write_plan(stored.classes, dataset, [{"test": row_numbers}], [unit])
-            summary = execute(run, space.runner, device, space.on_progress)
+            ways = {0: prepare_partitioned(space, run, unit)} if unit.is_partitioned else {}
+            summary = execute(run, space.runner, device, space.on_progress, ways)
             finishing.finish(run, summary, facts, seconds, began)
 
         result = run.metrics()
@@ -144,13 +146,13 @@ def predict(
             result["run"] = run.location
         if export is not None:
             with space.stage("export"):
-                finishing.export(run, export)
+                finishing.export(run, export, space.runner)
             result["export"] = export
         return result
 
 
 def _require_own_export(manifest: RunManifest, export: str | None) -> None:
-    if export and manifest.export != export and files.kind_of(export):
+    if export and manifest.export != export and is_taken(export):
         raise InputError(
             f"{export} exists, and this run leaves out the rows that it may hold; give each "
             "run its own export"
@@ -195,12 +197,10 @@ def _plan_unit(
     )
     block_rows = min(block_rows or usual, n_test)
     if n_test:
-        shape = memory.Shape(stored.n_rows, stored.form.width, stored.width)
-        space.check_cluster(
-            [stored.location, dataset.location],
-            memory.model_bytes(shape, [point.settings], point.plan),
-            memory.solve_bytes(shape, [point.settings], block_rows, point.plan),
-        )
+        need = need_of(stored, space.runner, n_test, block_rows)
+        advice = memory.advice([point.settings], stored.n_rows, stored.form.width)
+        inputs = [stored.location, dataset.location]
+        space.check_cluster(inputs, need.shared_bytes, need.task_bytes, advice)
     return Unit(
         number=0,
         split=0,
@@ -210,6 +210,7 @@ def _plan_unit(
         n_train=stored.n_rows,
         n_test=n_test,
         block_rows=block_rows or 1,
+        is_partitioned=bool(stored.partition and n_test),
     )
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from llknn.errors import InputError
-from llknn_cluster import ClusterOptions, Runner, package_versions, private_folder
+from llknn_cluster import ClusterError, ClusterOptions, Runner, package_versions, private_folder
 from llknn_pipeline.arguments import Location, Progress, no_progress
 from llknn_pipeline.commands.lazy_cluster import lazy_cluster, worker_fault
 from llknn_pipeline.errors import StorageError
@@ -71,12 +71,20 @@ class Workspace(Generic[Kind]):
         manifest.complete, manifest.failure = False, None
         self.store.save_manifest()
 
-    def check_cluster(self, inputs: list[str], shared_bytes: int, task_bytes: int) -> None:
-        self.runner.check(
-            probe=partial(worker_fault, self.device, self.store.location, *inputs),
-            shared_bytes=PROCESS_BYTES + shared_bytes,
-            task_bytes=task_bytes,
-        )
+    def check_cluster(
+        self, inputs: list[str], shared_bytes: int, task_bytes: int, advice: str = ""
+    ) -> None:
+        """`advice` is added to a refusal for lack of memory."""
+        try:
+            self.runner.check(
+                probe=partial(worker_fault, self.device, self.store.location, *inputs),
+                shared_bytes=PROCESS_BYTES + shared_bytes,
+                task_bytes=task_bytes,
+            )
+        except ClusterError as error:
+            if advice and " memory " in str(error):
+                raise ClusterError(f"{error}{advice}") from None
+            raise
 
 
 @contextmanager

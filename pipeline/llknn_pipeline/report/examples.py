@@ -111,9 +111,14 @@ class Examples:
             seen = np.flatnonzero(self._run.results(unit, "seen"))
             for position in seen[: _COPIES - len(listed)]:
                 row, model = self._row_number(unit, position), stored.load()
-                twin = int(np.argmax(model.digests == row_digests(self._features(stored, row))[0]))
-                twin_label = stored.classes[model.labels[twin]]
-                listed.append(Copy(self._id(row), self._label(row), stored.ids[twin], twin_label))
+                features = self._features(stored, row)
+                nearest = model.predict(features, are_raw=True)[0].nearest
+                twin = model.twins(row_digests(features), nearest)
+                (name,), label = (
+                    stored.ids_of(model.input_rows(twin)).tolist(),
+                    model.labels[twin[0]],
+                )
+                listed.append(Copy(self._id(row), self._label(row), name, stored.classes[label]))
         return listed
 
     def _row_number(self, unit: Unit, position: int, role: Role = "test") -> int:
@@ -133,7 +138,7 @@ class Examples:
         unit, stored = found.unit, self._stores[found.unit.number]
         model, row = stored.load(), self._row_number(unit, found.position)
         sample = model.preprocess(self._features(stored, row))
-        (why,) = explain(model, sample, stored.classes, range(len(model.rows)), top=20)
+        (why,) = explain(model, sample, stored.classes, top=20)
         label = self._label(row)
         of_true_class = [evidence for evidence in why.classes[1:] if evidence.label == label]
         return Mistake(
@@ -146,12 +151,13 @@ class Examples:
         )
 
     def _side(self, unit: Unit, evidence: Evidence) -> Side:
-        neighbors, ids = [], self._stores[unit.number].ids
+        neighbors, stored = [], self._stores[unit.number]
         for neighbor in evidence.neighbors[:_NEIGHBORS]:
             picture = None
             if self._training is not None:
                 picture = _picture(self._training, self._row_number(unit, neighbor.id, "train"))
-            neighbors.append(ShownNeighbor(ids[neighbor.id], neighbor.coefficient, picture))
+            (name,) = stored.ids_of(np.array([neighbor.id])).tolist()
+            neighbors.append(ShownNeighbor(name, neighbor.coefficient, picture))
         return Side(evidence.label, evidence.score, neighbors)
 
 

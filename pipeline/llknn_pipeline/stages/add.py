@@ -11,7 +11,7 @@ from llknn_pipeline.class_names import match_classes, sort_classes
 from llknn_pipeline.stages.fit import training_set
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import ModelManifest
-from llknn_pipeline.stores.model import ModelStore, Names, load_model
+from llknn_pipeline.stores.model import ModelStore, Names, joined_ids, load_model
 
 
 def add_rows(
@@ -21,15 +21,14 @@ def add_rows(
     dataset = Dataset.open(data)
     row_numbers = dataset.training_row_numbers()
     added, added_classes = training_set(dataset, row_numbers, old.form)
-    # A class that the model has keeps the model's spelling.
-    matched = zip(added_classes, match_classes(added_classes, old.classes), strict=True)
-    added_classes = [old.classes[at] if at >= 0 else name for name, at in matched]
-    classes = sort_classes({*old.classes, *added_classes})
-    labels = match_classes(added_classes, classes)[added.labels]
-    added = replace(added, labels=labels, n_classes=len(classes))
-    grown = grow_model(model, match_classes(old.classes, classes)[model.labels], added)
+    classes, of_old, of_added = joined_classes(old.classes, added_classes)
+    added = replace(added, labels=of_added[added.labels], n_classes=len(classes))
+    grown = grow_model(model, of_old[model.labels], added)
 
-    ids, notes = _extended_ids(old.ids, dataset, row_numbers), list(dataset.notes)
+    old_ids, added_ids = old.ids_of(np.arange(old.n_rows)), dataset.ids(row_numbers)
+    if not dataset.has_own_ids:
+        added_ids = added_ids + max(old.n_rows, first_free_id(old_ids))
+    ids, notes = joined_ids([old_ids, added_ids]), list(dataset.notes)
     if repeated := len(ids) - len(set(ids.tolist())):
         notes.append(f"{repeated:,} ids now name more than one training row")
     notes.append(f"preprocessing: fitted on the first {grown.origin.n_fitted:,} rows")
@@ -37,12 +36,16 @@ def add_rows(
     ModelStore.write(location, grown, Names(classes, ids, old.form), manifest)
 
 
-def _extended_ids(old: np.ndarray, dataset: Dataset, row_numbers: np.ndarray) -> np.ndarray:
+def joined_classes(old: list[str], added: list[str]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """All classes, and the places there of the `old` and the `added`. Old spellings are kept."""
+    matched = zip(added, match_classes(added, old), strict=True)
+    added = [old[at] if at >= 0 else name for name, at in matched]
+    classes = sort_classes({*old, *added})
+    return classes, match_classes(old, classes), match_classes(added, classes)
+
+
+def first_free_id(ids: np.ndarray) -> int:
     """Rows without ids are numbered after every number among the old ones."""
-    if dataset.has_own_ids:
-        new = dataset.ids(row_numbers)
-    else:
-        numbers = (int(name) for name in map(str, old.tolist()) if re.fullmatch(r"\d{1,18}", name))
-        new = dataset.ids(row_numbers) + max(len(old), 1 + max(numbers, default=0))
-    is_text = "T" in (old.dtype.kind, new.dtype.kind)
-    return np.concatenate([part.astype("T") if is_text else part for part in (old, new)])
+    if ids.dtype.kind == "i":
+        return 1 + int(ids.max())
+    return 1 + max((int(id) for id in ids.tolist() if re.fullmatch(r"\d{1,18}", id)), default=0)

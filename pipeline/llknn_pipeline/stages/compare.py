@@ -11,7 +11,7 @@ from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.results import BaselineFigures
 from llknn_pipeline.stages.accuracies import over_splits
 from llknn_pipeline.stages.fit import training_set
-from llknn_pipeline.stages.solve import Summary, open_test_data
+from llknn_pipeline.stages.solve import Summary
 from llknn_pipeline.stores.manifests import Unit
 from llknn_pipeline.stores.markers import find_marker, seal
 from llknn_pipeline.stores.run import Run
@@ -42,7 +42,7 @@ def _label(run: Run, unit: Unit, name: str) -> _BaselineSummary:
     from llknn.baselines import fit_baseline
 
     began, key = time.perf_counter(), baseline_key(name, unit)
-    data, test = run.open_data("train"), open_test_data(run)
+    data, test = run.open_data("train"), run.open_test_data()
     training, classes = training_set(data, run.row_numbers(unit.split, "train"))
     baseline = fit_baseline(name, training, unit.settings[0])
     blocks = test.blocks_like(data.form, run.row_numbers(unit.split, "test"))

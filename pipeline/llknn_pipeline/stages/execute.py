@@ -1,7 +1,7 @@
 """One graph for a whole run: fits, then blocks, then a tree that reduces their summaries."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from llknn_pipeline.arguments import Progress
 from llknn_pipeline.stages.compare import baseline_key, run_baseline
 from llknn_pipeline.stages.fit import fit_unit
 from llknn_pipeline.stages.memory import AnySettings
-from llknn_pipeline.stages.solve import Summary, combine, solve_block
+from llknn_pipeline.stages.solve import Summary, Way, combine, solve_block
 from llknn_pipeline.stores.run import Run
 
 _BLOCK_ROWS = (256, 4096)
@@ -42,8 +42,13 @@ def _neighborhood_block_rows(n_train: int, rows_in_run: int) -> int:
     return max(most // 4, math.ceil(rows_in_run / n_blocks))
 
 
-def execute(run: Run, runner: Runner, device: str, on_progress: Progress) -> Summary:
-    """Run every task. Those whose results are stored and whole only hand in their summaries."""
+def execute(
+    run: Run, runner: Runner, device: str, on_progress: Progress, ways: Mapping[int, Sequence[Way]]
+) -> Summary:
+    """Run every task. Those whose results are stored and whole only hand in their summaries.
+
+    `ways` has one for each block of the units that are partitioned, which are fitted already.
+    """
     graph: Graph = {}
     leaves: dict[str, None] = {}
 
@@ -53,10 +58,11 @@ def execute(run: Run, runner: Runner, device: str, on_progress: Progress) -> Sum
 
     for unit in run.units:
         needs: tuple[str, ...] = ()
-        if run.request.task == "evaluate":
+        if run.request.task == "evaluate" and not unit.is_partitioned:
             needs = (add(f"fit-{unit.number}", fit_unit, unit.number, device),)
         for block in range(unit.n_blocks):
-            key = add(unit.marker(block), solve_block, unit.number, block, device, needs=needs)
+            way = ways[unit.number][block] if unit.is_partitioned else None
+            key = add(unit.marker(block), solve_block, unit.number, block, device, way, needs=needs)
             leaves[key] = None
         for name in run.request.compare:
             if (key := baseline_key(name, unit)) not in graph:

@@ -1,6 +1,5 @@
 """A run's results as one table, with a row for each test row."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -8,29 +7,65 @@ import pyarrow as pa
 
 from llknn.metrics import TOP
 from llknn.settings import RULES
+from llknn_cluster import Runner
+from llknn_pipeline.errors import RunError
+from llknn_pipeline.storage import files
+from llknn_pipeline.storage.export_parts import SUCCESS, is_export_part, part_name
 from llknn_pipeline.storage.tables import id_column, write_table
 from llknn_pipeline.stores.manifests import Unit
 from llknn_pipeline.stores.result_arrays import RESULT_ARRAYS
 from llknn_pipeline.stores.run import Run
 
 
-def write_export(run: Run, location: str) -> None:
+def write_export(run: Run, location: str, runner: Runner) -> None:
     """The first point's results, in input order within each split."""
-    write_table(location, _tables(run))
+    blocks = [
+        (split, block)
+        for split, unit in enumerate(run.units_of_first_point)
+        for block in range(max(1, unit.n_blocks))  # Without rows there is still a header.
+    ]
+    if location.endswith("/"):
+        _write_parts(run, location.rstrip("/"), blocks, runner)
+    else:
+        write_table(location, (_table(run, *block) for block in blocks))
 
 
-def _tables(run: Run) -> Iterator[pa.Table]:
-    units, classes = run.units_of_first_point, pa.array(run.classes, pa.string())
-    for number, unit in enumerate(units):
-        for block in range(max(1, unit.n_blocks)):  # Without rows there is still a header.
-            table = _block_table(run, unit, block, classes)
-            if len(units) > 1:
-                table = table.append_column("split", pa.array(np.full(len(table), number)))
-            for array in RESULT_ARRAYS:
-                if array.is_exported and run.has_results(unit, array.name):
-                    values = _of_first_point(run, unit, block, array.name)
-                    table = table.append_column(array.name, pa.array(values))
-            yield table
+def _write_parts(run: Run, folder: str, blocks: list[tuple[int, int]], runner: Runner) -> None:
+    def remove_all_but(kept: set[str]) -> set[str]:
+        """Returns the names that were there. `SUCCESS` sorts first, and so goes first."""
+        found = files.names_in(folder)
+        for name in found:
+            if is_export_part(name) and name not in kept:
+                files.remove(f"{folder}/{name}")
+        return set(found)
+
+    remove_all_but(set())
+    names = list(map(part_name, range(len(blocks))))
+    runner.map(
+        partial(_write_part, run.location, run.identity, folder), zip(names, blocks, strict=True)
+    )
+    if set(names) - remove_all_but(set(names)):
+        raise RunError(f"the workers' parts are not at {folder}; give a folder that all share")
+    files.write(f"{folder}/{SUCCESS}", b"")
+
+
+def _write_part(
+    location: str, identity: str, folder: str, part: tuple[str, tuple[int, int]]
+) -> None:
+    name, block = part
+    write_table(f"{folder}/{name}", [_table(Run.for_task(location, identity), *block)])
+
+
+def _table(run: Run, split: int, block: int) -> pa.Table:
+    units = run.units_of_first_point
+    table = _block_table(run, units[split], block)
+    if len(units) > 1:
+        table = table.append_column("split", pa.array(np.full(len(table), split)))
+    for array in RESULT_ARRAYS:
+        if array.is_exported and run.has_results(units[split], array.name):
+            values = _of_first_point(run, units[split], block, array.name)
+            table = table.append_column(array.name, pa.array(values))
+    return table
 
 
 def _of_first_point(run: Run, unit: Unit, block: int, name: str) -> np.ndarray:
@@ -38,8 +73,8 @@ def _of_first_point(run: Run, unit: Unit, block: int, name: str) -> np.ndarray:
     return values if values.ndim == 1 else values[:, 0]
 
 
-def _block_table(run: Run, unit: Unit, block: int, classes: pa.Array) -> pa.Table:
-    read = partial(_of_first_point, run, unit, block)
+def _block_table(run: Run, unit: Unit, block: int) -> pa.Table:
+    read, classes = partial(_of_first_point, run, unit, block), pa.array(run.classes, pa.string())
 
     def names(indices: np.ndarray) -> pa.Array:
         return classes.take(pa.array(indices, mask=indices < 0))

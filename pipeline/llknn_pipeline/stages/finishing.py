@@ -2,16 +2,18 @@
 
 import time
 
+from llknn_cluster import Runner
 from llknn_pipeline.errors import RunError
 from llknn_pipeline.results import RunFacts, RunResult
 from llknn_pipeline.stages.compare import baseline_key
 from llknn_pipeline.stages.fit import is_fitted
-from llknn_pipeline.stages.solve import Summary, block_owner
+from llknn_pipeline.stages.solve import Summary
 from llknn_pipeline.stages.summarize import summarize
 from llknn_pipeline.storage import files
 from llknn_pipeline.stores.markers import find_marker
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.run import Run
+from llknn_pipeline.stores.shuffle import remove_shuffle
 
 
 def is_whole(run: Run) -> bool:
@@ -37,13 +39,15 @@ def finish(
     if not run.manifest.export_pending:
         run.note_finishing_time()
     run.store.finish()
+    if any(unit.is_partitioned for unit in run.units):
+        remove_shuffle(run.location)
 
 
-def export(run: Run, location: str) -> None:
+def export(run: Run, location: str, runner: Runner) -> None:
     """A run that was to have an export is not done, nor are its rows, until it has one."""
     from llknn_pipeline.stages.export import write_export  # Arrow is slow to import.
 
-    write_export(run, location)
+    write_export(run, location, runner)
     if run.manifest.export_pending:
         run.note_finishing_time()
         run.manifest.export_pending, run.manifest.failure = False, None
@@ -51,14 +55,17 @@ def export(run: Run, location: str) -> None:
 
 
 def _require_every_block(run: Run, models: list[ModelStore]) -> None:
-    """This also makes their chunks readable, and so a part of the finished store."""
+    """This also makes their chunks readable, and so a part of the finished store.
+
+    Their tasks have just written or verified the chunks, so only the markers are read.
+    """
     owners = {}
     for unit, model in zip(run.units, models, strict=True):
         for block in range(unit.n_blocks):
-            owners[unit.marker(block)] = block_owner(run, unit, model, block)
+            owners[unit.marker(block)] = run.owner_of(unit, model.digest, block)
         owners |= {baseline_key(name, unit): run.identity for name in run.request.compare}
     markers = files.map_requests(
-        run.location, lambda name: find_marker(run.store, name, owners[name]), owners
+        run.location, lambda name: find_marker(run.store, name, owners[name], verify=False), owners
     )
     for name, marker in zip(owners, markers, strict=True):
         if marker is None:

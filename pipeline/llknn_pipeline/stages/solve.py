@@ -8,16 +8,18 @@ import numpy as np
 
 from llknn.metrics import TOP, RuleTally, Tally
 from llknn.prediction import Prediction
-from llknn.training_set import row_digests
 from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.errors import RunError
-from llknn_pipeline.stores.dataset import Dataset
-from llknn_pipeline.stores.digests import fingerprint
+from llknn_pipeline.stages.answers import Routed, answer, read_samples
 from llknn_pipeline.stores.manifests import Unit
 from llknn_pipeline.stores.markers import find_marker, seal
 from llknn_pipeline.stores.model import ModelStore
+from llknn_pipeline.stores.parts import Cache
 from llknn_pipeline.stores.result_arrays import RESULT_ARRAYS, SolvedBlock
 from llknn_pipeline.stores.run import Run
+
+# How a block comes by its answers: from other tasks, through a cache, or from the whole model.
+Way = Routed | Cache | None
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,14 @@ def combine(*parts: Summary | None) -> Summary:
     return whole
 
 
-def block_owner(run: Run, unit: Unit, model: ModelStore, block: int) -> str:
-    """What a block's marker must name for its results to count."""
-    test_rows = run.store.digests.get(f"splits/{unit.split}/test/c/0")
-    return fingerprint([run.identity, model.digest, test_rows, unit.number, unit.block_rows, block])
-
-
 def solve_block(
-    location: str, identity: str, unit_number: int, block: int, device: str, *_fitted: None
+    location: str,
+    identity: str,
+    unit_number: int,
+    block: int,
+    device: str,
+    way: Way,
+    *_fitted: None,
 ) -> Summary:
     """Solve one block, unless its results are there already, and whole."""
     run = Run.for_task(location, identity)
@@ -61,30 +63,32 @@ def solve_block(
     stored = ModelStore.open(run.locate(unit.model))
     if run.request.model not in (None, stored.digest):
         raise RunError(f"the model at {stored.location} was replaced during the run")
-    owner = block_owner(run, unit, stored, block)
+    owner = run.owner_of(unit, stored.digest, block)
     if marker := find_marker(run.store, unit.marker(block), owner):
         summary = marker.summary_as(BlockSummary)
     else:
-        summary = _solve(run, unit, block, stored, device)
+        summary = _solve(run, unit, block, stored, device, way)
         seal(run.store, unit.marker(block), owner, summary)
     tallies = {(unit_number, place): tally for place, tally in enumerate(summary.tallies)}
     return Summary(tallies, Counter(summary.seconds))
 
 
-def _solve(run: Run, unit: Unit, block: int, stored: ModelStore, device: str) -> BlockSummary:
-    began = time.perf_counter()
-    model, dataset = stored.load(), open_test_data(run)
+def _solve(
+    run: Run, unit: Unit, block: int, stored: ModelStore, device: str, way: Way
+) -> BlockSummary:
+    began, dataset = time.perf_counter(), run.open_test_data()
     row_numbers = run.row_numbers(unit.split, "test", unit.block(block))
-    samples, digests = [], []
-    for features in dataset.blocks_like(stored.form, row_numbers):
-        samples.append(model.preprocess(features))
-        digests.append(row_digests(features))
-    read_at = time.perf_counter()
-
-    predictions = model.on(device).predict(
-        np.concatenate(samples), keep_codes=run.request.keep_codes
-    )
-    solved_at = time.perf_counter()
+    if isinstance(way, Routed):
+        answers, solve_seconds = way.collect(stored.points)
+        read_at = solved_at = time.perf_counter()
+    else:
+        model = stored.load(way)
+        samples, digests = read_samples(dataset, stored.form, row_numbers, model.preprocess)
+        read_at = time.perf_counter()
+        answers = answer(model.on(device), samples, digests, run.request.keep_codes)
+        solved_at = time.perf_counter()
+        solve_seconds = solved_at - read_at
+    predictions = answers.predictions
 
     truth = None
     if run.has_results(unit, "truth"):
@@ -93,11 +97,11 @@ def _solve(run: Run, unit: Unit, block: int, stored: ModelStore, device: str) ->
         predictions=predictions,
         to_run_class=np.append(match_classes(stored.classes, run.classes), -1),
         truth=truth,
-        seen=model.has_seen(np.concatenate(digests)),
+        seen=answers.seen,
         dataset=dataset,
         row_numbers=row_numbers,
         form=stored.form,
-        digests=np.concatenate(digests),
+        digests=answers.digests,
     )
     for array in RESULT_ARRAYS:
         if run.has_results(unit, array.name):
@@ -106,17 +110,10 @@ def _solve(run: Run, unit: Unit, block: int, stored: ModelStore, device: str) ->
         run.write_codes(block, predictions[0].codes)
     tallies = [
         _tally(prediction, point.settings.tol, solved)
-        for point, prediction in zip(model.points, predictions, strict=True)
+        for point, prediction in zip(stored.points, predictions, strict=True)
     ]
-    seconds = {"read": read_at - began, "solve": solved_at - read_at}
+    seconds = {"read": read_at - began, "solve": solve_seconds}
     return BlockSummary(tallies, seconds | {"write": time.perf_counter() - solved_at})
-
-
-def open_test_data(run: Run) -> Dataset:
-    dataset = run.open_data("test")
-    if not run.was_made_on(dataset):
-        raise RunError(f"the data at {dataset.location} was replaced during the run")
-    return dataset
 
 
 def _tally(prediction: Prediction, tol: float, block: SolvedBlock) -> Tally:

@@ -11,7 +11,14 @@ from llknn_pipeline.stores.store import Store
 
 
 def tuned_settings(
-    store: Store, name: str, training: TrainingSet, point: Point, runner: Runner, device: str
+    store: Store,
+    name: str,
+    training: TrainingSet,
+    point: Point,
+    runner: Runner,
+    device: str,
+    *,
+    is_partitioned: bool,
 ) -> Tuning:
     """What tuning chooses for `point`. The marker `name` of `store` keeps it."""
     from llknn.tuning.search import Search, tune
@@ -20,7 +27,8 @@ def tuned_settings(
     if marker := find_marker(handle, name, owner):
         return marker.summary_as(Tuning)
     began = time.perf_counter()
-    tuned = tune(training, point.settings, point.fixed_for_tuning(), Search(runner.map, device))
+    fixed = point.fixed_for_tuning() | ({"reduce"} if is_partitioned else set())  # So no MFA.
+    tuned = tune(training, point.settings, fixed, Search(runner.map, device))
     tuning: Tuning = {
         "chosen": tuned.chosen,
         "accuracy": tuned.merit,

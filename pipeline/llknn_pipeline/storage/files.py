@@ -61,13 +61,15 @@ def kind_of(location: str) -> Literal["file", "folder"] | None:
     return "folder" if is_folder else "file"
 
 
-def read(location: str) -> bytes | None:
-    """The file's content, or None where there is no such file."""
+def read(location: str, start: int | None = None, stop: int | None = None) -> bytes | None:
+    """The file's content, or a range of it, or None where there is no such file."""
+    n_bytes = None if start is None or stop is None else stop - start
     try:
         if is_remote(location):
-            return remote.request(location, "cat_file")
-        with open(location, "rb", buffering=0) as file:
-            return file.readall()
+            return remote.request(location, "cat_file", start=start, end=stop, n_bytes=n_bytes or 0)
+        with open(location, "rb") as file:
+            file.seek(start or 0)
+            return file.read(n_bytes)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return None
 
@@ -91,6 +93,22 @@ def write(location: str, content: Any, *, is_guarded: bool = True) -> None:
         with suppress(OSError):
             os.remove(unfinished)
         raise
+
+
+def copy(source: str, target: str) -> None:
+    """Without moving the bytes where that is possible. No file is ever changed in place."""
+    require_lock(target)
+    if is_remote(source) and source.partition("://")[0] == target.partition("://")[0]:
+        remote.request(source, "cp_file", remote.open_filesystem(target)[1])
+        return
+    if not (is_remote(source) or is_remote(target)):
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        with suppress(OSError):  # Another file system, or a link that an earlier try has made.
+            os.link(source, target)
+            return
+    if (content := read(source)) is None:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), source)
+    write(target, content)
 
 
 def create(location: str, content: bytes) -> None:

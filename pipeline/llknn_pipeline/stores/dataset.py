@@ -1,11 +1,11 @@
 """The dataset store: features chunked by whole rows, with labels, ids and groups."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from llknn.parallel import batches
 from llknn_pipeline.chunking import rows_per_chunk
 from llknn_pipeline.class_names import match_classes, sort_classes
 from llknn_pipeline.form import Form, column_order
@@ -14,6 +14,7 @@ from llknn_pipeline.stores.digests import fingerprint
 from llknn_pipeline.stores.manifests import DatasetManifest
 from llknn_pipeline.stores.request import DataIdentity
 from llknn_pipeline.stores.store import Rows, Store, open_store
+from llknn_pipeline.stores.text_columns import RepeatedText, SpooledText
 
 
 class Dataset:
@@ -84,15 +85,19 @@ class DatasetWriter:
         self._store = store
         self._pending: list[np.ndarray] = []
         self._n_written = 0
-        self._text: dict[str, list[str]] = {}
+        self._repeated: dict[str, RepeatedText] = {}  # Labels and groups.
+        self._ids: SpooledText | None = None
         self._file_digests: list[np.ndarray] = []
 
     def append(
         self, features: np.ndarray, file_digests: np.ndarray | None = None, **text: Sequence[str]
     ) -> None:
         """`text` holds the rows' "labels", "ids" and "groups", where they have them."""
+        if (ids := text.pop("ids", None)) is not None:
+            self._ids = self._ids or SpooledText()
+            self._ids.extend(ids)
         for name, values in text.items():
-            self._text.setdefault(name, []).extend(values)
+            self._repeated.setdefault(name, RepeatedText()).extend(values)
         if file_digests is not None:
             self._file_digests.append(file_digests)
         if len(features):
@@ -100,24 +105,30 @@ class DatasetWriter:
             self._flush(features.shape[1], last=False)
 
     def drop_labels(self) -> None:
-        self._text.pop("labels", None)
+        self._repeated.pop("labels", None)
 
     def finish(self, form: Form, notes: list[str], n_train: int | None = None) -> Dataset:
         """Write the rest, and last the store's manifest, with whatever the caller has set in it."""
         self._flush(form.width, last=True)
         dtype = "f8" if form.in_float64 else "f4"
         self._store.declare("features", *_feature_layout(self._n_written, form.width, dtype))
-        if "groups" in self._text:
-            self._text["groups"] = _in_one_unicode_form(self._text["groups"])
-        if labels := _in_one_unicode_form(self._text.pop("labels", [])):
-            if n_train:
-                labels[n_train:] = _respelled(labels[n_train:], sorted(set(labels[:n_train])))
-            classes = sort_classes(set(labels))
-            index = {name: number for number, name in enumerate(classes)}
-            self._store.put("labels", np.array([index[name] for name in labels], "i4"), ("row",))
+        if "labels" in self._repeated and self._n_written:
+            classes, labels = _as_classes(*self._repeated["labels"].collected(), n_train)
+            self._store.put("labels", labels, ("row",))
             self._store.put("classes", np.array(classes, object), ("class",))
-        for name, values in self._text.items():
-            self._store.put(name, np.array(values, object), ("row",))
+        text, shape = np.dtypes.StringDType(), (self._n_written,)
+        if self._ids:
+            self._store.put_in_parts("ids", self._ids.scan, shape, text, ("row",))
+        if "groups" in self._repeated:
+            names, indices = self._repeated["groups"].collected()
+            named = np.array(names, text)
+            self._store.put_in_parts(
+                "groups",
+                lambda n: (named[part] for part in batches(indices, n)),
+                shape,
+                text,
+                ("row",),
+            )
         # Images that give the same features are the same data, whatever their files' bytes.
         digest = fingerprint(self._store.digests)
         if self._file_digests:
@@ -156,19 +167,19 @@ def _by_rows(features: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(spaced)
 
 
-def _in_one_unicode_form(values: list[str]) -> list[str]:
-    """Text that looks the same is the same. Of two forms of it, the composed one is kept."""
-    forms: dict[str, set[str]] = {}
-    for value in set(values):
-        forms.setdefault(unicodedata.normalize("NFC", value), set()).add(value)
-    merged = {
-        each: composed for composed, found in forms.items() if len(found) > 1 for each in found
-    }
-    return [merged.get(value, value) for value in values] if merged else values
-
-
-def _respelled(labels: list[str], known: list[str]) -> list[str]:
-    names = sorted(set(labels))
-    found = zip(names, match_classes(names, known), strict=True)
-    spelling = {name: known[at] if at >= 0 else name for name, at in found}
-    return [spelling[name] for name in labels]
+def _as_classes(
+    names: list[str], indices: np.ndarray, n_train: int | None
+) -> tuple[list[str], np.ndarray]:
+    """The sorted classes, and each row's. A test row's class takes its training spelling."""
+    training, test = np.split(indices, [n_train or len(indices)])
+    known, tested = (sorted({names[at] for at in np.unique(part)}) for part in (training, test))
+    matched = zip(tested, match_classes(tested, known), strict=True)
+    spelling = {name: known[at] if at >= 0 else name for name, at in matched}
+    classes, respelled = (
+        sort_classes({*known, *spelling.values()}),
+        [spelling.get(n, n) for n in names],
+    )
+    number_of = {name: number for number, name in enumerate(classes)}
+    for part, spellings in ((training, names), (test, respelled)):
+        part[:] = np.array([number_of.get(name, -1) for name in spellings], np.int32)[part]
+    return classes, indices

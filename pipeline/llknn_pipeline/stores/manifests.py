@@ -85,6 +85,7 @@ class Unit(Struct, frozen=True, kw_only=True):
     n_train: int
     n_test: int
     block_rows: int
+    is_partitioned: bool = False  # Its model.
 
     @property
     def n_blocks(self) -> int:

@@ -3,28 +3,35 @@
 import threading
 import weakref
 from collections import deque
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from llknn.model import FittedPoint, Model, Origin, Space
+from llknn.partitioned.cached_rows import LEAST_CACHE_BYTES
+from llknn.partitioned.layout import LABEL
+from llknn.partitioned.model import PartitionedModel
 from llknn.preprocessing.preprocessor import Preprocessor
 from llknn.search.cells import Cells
 from llknn.settings import AskedSettings
-from llknn.training_rows import TrainingRows
+from llknn.training_rows import SearchableRows, TrainingRows
 from llknn_pipeline.errors import RunError
 from llknn_pipeline.form import Form
 from llknn_pipeline.stores.manifests import ModelManifest
+from llknn_pipeline.stores.parts import Cache, Parts
 from llknn_pipeline.stores.store import Store, open_store, write_group
 
 _AUDIT_SPACE = "before_mfa"
 _STEP_ARRAYS = {"offset": ("column",), "spread": ("column",), "matrix": ("column", "component")}
+_SMALL_CACHE = Cache(LEAST_CACHE_BYTES, threads=1)
+_ID_ARRAYS_KEPT = 16
 
 # A process loads each model once. It keeps those that tasks are using, and the last two.
-_loaded: "weakref.WeakValueDictionary[str, Model]" = weakref.WeakValueDictionary()
+_loaded: "weakref.WeakValueDictionary[object, Model]" = weakref.WeakValueDictionary()
 _recent: deque[Model] = deque(maxlen=2)
 _loading = threading.Lock()
 
@@ -39,6 +46,14 @@ class _Steps(msgspec.Struct):
     in_float64: bool = False
 
 
+class Partition(msgspec.Struct):
+    """What a partitioned model's description has besides."""
+
+    id_starts: list[int] = []  # The first row of each array of ids.
+    first_free_id: int = 0  # Above every id that is a number.
+    has_zero_row: bool = False
+
+
 class _Description(msgspec.Struct):
     """All of a model that is no array. Format 1 had only the fields without a default."""
 
@@ -49,6 +64,13 @@ class _Description(msgspec.Struct):
     n_calibrated: int | None = None
     asked: AskedSettings | None = None
     audit_steps: _Steps | None = None
+    partition: Partition | None = None
+
+    @classmethod
+    def of(cls, model: Model, form: Form, steps: _Steps) -> "_Description":
+        origin = model.origin
+        facts = origin.n_fitted, origin.n_calibrated, origin.asked
+        return cls(form.to_json(), steps, list(model.points), *facts)
 
 
 @dataclass(frozen=True)
@@ -71,17 +93,19 @@ class ModelStore:
         return cls(open_store(location, ModelManifest))
 
     @classmethod
+    def open_unchanged(cls, location: str, digest: str) -> "ModelStore":
+        """For tasks, which must not go on with a model that was replaced under them."""
+        stored = cls.open(location)
+        if stored.digest != digest:
+            raise RunError(f"the model at {location} was replaced while it was in use")
+        return stored
+
+    @classmethod
     def write(cls, location: str, model: Model, names: Names, manifest: ModelManifest) -> None:
         """The `manifest`, completed here, comes last, so that the store never looks done early."""
         store = Store(location, msgspec.structs.replace(manifest))
-        description = _Description(
-            form=names.form.to_json(),
-            steps=_write_space(store, "", Space(model.preprocessor, model.rows)),
-            points=list(model.points),
-            n_fitted=model.origin.n_fitted,
-            n_calibrated=model.origin.n_calibrated,
-            asked=model.origin.asked,
-        )
+        steps = _write_space(store, "", Space(model.preprocessor, model.rows_in_memory))
+        description = _Description.of(model, names.form, steps)
         if model.audit_space:
             write_group(f"{location}/{_AUDIT_SPACE}")
             description.audit_steps = _write_space(store, f"{_AUDIT_SPACE}/", model.audit_space)
@@ -93,11 +117,18 @@ class ModelStore:
         store.put("row_digests", model.digests, ("row",))
         store.put("ids", names.ids, ("row",))
         store.put("classes", np.array(names.classes, object), ("class",))
-        store.put_json("description", description)
-        store.manifest.shape = len(model.rows), model.rows.width
-        store.finish()
+        _finish(store, model, description)
         with _loading:
             _remember(store.manifest.digest, model.on("cpu"))
+
+    @classmethod
+    def write_partitioned(
+        cls, store: Store[ModelManifest], model: Model, form: Form, partition: Partition
+    ) -> None:
+        """Complete a store that holds the parts and their layout."""
+        description = _Description.of(model, form, _write_steps(store, "", model.preprocessor))
+        description.partition = partition
+        _finish(store, model, description)
 
     @cached_property
     def _description(self) -> _Description:
@@ -119,30 +150,65 @@ class ModelStore:
     def classes(self) -> list[str]:
         return self.store.read("classes").tolist()
 
+    @property
+    def partition(self) -> Partition | None:
+        return self._description.partition
+
     @cached_property
-    def ids(self) -> np.ndarray:
-        return self.store.read("ids")
+    def parts(self) -> Parts:
+        return Parts(self.store)
+
+    @cached_property
+    def preprocessor(self) -> Preprocessor:
+        return _read_steps(self.store, "", self._description.steps)
+
+    @property
+    def origin(self) -> Origin:
+        """But for its raw rows."""
+        described = self._description
+        n_fitted, n_calibrated = described.n_fitted, described.n_calibrated
+        return Origin(n_fitted or self.n_rows, n_calibrated or self.n_rows, described.asked)
+
+    def ids_of(self, input_rows: np.ndarray) -> np.ndarray:
+        """By the rows' places in the training data."""
+        if self.partition is None:
+            return self._ids("ids")[input_rows]
+        starts = self.partition.id_starts
+        array_of = np.searchsorted(starts, input_rows, side="right") - 1
+        found = [
+            self._ids(f"ids/{array}")[input_rows[array_of == array] - starts[array]]
+            for array in np.unique(array_of)
+        ]
+        return joined_ids(found)[np.argsort(np.argsort(array_of, kind="stable"))]
+
+    @cached_property
+    def _ids(self) -> Callable[[str], np.ndarray]:
+        return lru_cache(_ID_ARRAYS_KEPT)(self.store.read)
 
     def has_families(self) -> bool:
         """Whether it has groups, or identical rows."""
         digests = self.store.read("row_digests")
         return self.store.has("group_digests") or len(np.unique(digests)) < len(digests)
 
-    def load(self) -> Model:
+    def load(self, cache: Cache | None = _SMALL_CACHE) -> Model:
+        """A partitioned model is read through the `cache`, or with None whole, as any other."""
         with _loading:
-            return _remember(self.digest, _loaded.get(self.digest) or self._read())
+            if self.partition is None:
+                return _remember(self.digest, _loaded.get(self.digest) or self._read())
+            key = self.digest, self.location, cache
+            if (model := _loaded.get(key)) is None:
+                _recent.clear()  # This one may need all the memory that there is.
+                model = partitioned_model(self.parts, cache, self.preprocessor, self.partition)
+                _loaded[key] = model = replace(model, points=self.points, origin=self.origin)
+            # A cache ends with its last task, or it would crowd out the process's next job.
+            return model if cache else _remember(key, model)
 
     def _read(self) -> Model:
         store, described = self.store, self._description
         space, audit_space = _read_space(store, "", described.steps), None
         if described.audit_steps:
             audit_space = _read_space(store, f"{_AUDIT_SPACE}/", described.audit_steps)
-        origin = Origin(
-            n_fitted=described.n_fitted or self.n_rows,
-            n_calibrated=described.n_calibrated or self.n_rows,
-            asked=described.asked,
-            raw_rows=_read_if_there(store, "raw_rows"),
-        )
+        origin = replace(self.origin, raw_rows=_read_if_there(store, "raw_rows"))
         return Model(
             space.preprocessor,
             space.rows,
@@ -160,38 +226,75 @@ def _read_if_there(store: Store, name: str) -> np.ndarray | None:
     return store.read(name) if store.has(name) else None
 
 
-def _write_space(store: Store, prefix: str, space: Space) -> _Steps:
-    """Store its arrays, and return the rest of its preprocessing."""
+def joined_ids(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Numbers become text if any ids are."""
+    is_text = any(part.dtype.kind == "T" for part in parts)
+    return np.concatenate([part.astype("T") if is_text else part for part in parts or [np.r_[:0]]])
+
+
+def partitioned_model(
+    parts: Parts, cache: Cache | None, preprocessor: Preprocessor, partition: Partition
+) -> PartitionedModel:
+    """Without its points."""
+    rows: SearchableRows
+    if cache is None:
+        rows, labels = parts.all_rows(), parts.all_keys[:, LABEL].astype(np.int32)
+        keys: Callable[[np.ndarray], np.ndarray] = parts.all_keys.__getitem__
+    else:
+        rows = cached = parts.through(cache)
+        labels, keys = cached.labels, cached.keys
+    return PartitionedModel(
+        preprocessor,
+        rows,
+        labels,
+        n_classes=len(parts.class_sizes),
+        sizes_of_classes=parts.class_sizes,
+        has_zero_row=partition.has_zero_row,
+        keys=keys,
+    )
+
+
+def _finish(store: Store[ModelManifest], model: Model, description: _Description) -> None:
+    store.put_json("description", description)
+    store.manifest.shape = len(model.rows), model.rows.width
+    store.finish()
+
+
+def _write_steps(store: Store, prefix: str, preprocessor: Preprocessor) -> _Steps:
+    """Store its arrays, and return the rest."""
     for name, dimensions in _STEP_ARRAYS.items():
-        if (values := getattr(space.preprocessor, name)) is not None:
+        if (values := getattr(preprocessor, name)) is not None:
             store.put(prefix + name, values, dimensions)
+    return msgspec.convert(preprocessor, _Steps, from_attributes=True)
+
+
+def _read_steps(store: Store, prefix: str, steps: _Steps) -> Preprocessor:
+    arrays: dict = {name: _read_if_there(store, prefix + name) for name in _STEP_ARRAYS}
+    return Preprocessor(**msgspec.structs.asdict(steps), **arrays)
+
+
+def _write_space(store: Store, prefix: str, space: Space) -> _Steps:
     rows, shape = space.rows, (len(space.rows), space.rows.width)
     store.put_in_parts(f"{prefix}rows", rows.scan, shape, np.dtype("f4"), ("row", "dimension"))
     if rows.cells:
         store.put(f"{prefix}centres", rows.cells.centres, ("cell", "dimension"))
         store.put(f"{prefix}row_cells", rows.cells.of_row, ("row",))
-    return msgspec.convert(space.preprocessor, _Steps, from_attributes=True)
+    return _write_steps(store, prefix, space.preprocessor)
 
 
 def _read_space(store: Store, prefix: str, steps: _Steps) -> Space:
-    arrays: dict = {name: _read_if_there(store, prefix + name) for name in _STEP_ARRAYS}
-    preprocessor = Preprocessor(**msgspec.structs.asdict(steps), **arrays)
-    cells = None
+    preprocessor, cells = _read_steps(store, prefix, steps), None
     if store.has(f"{prefix}centres"):
         cells = Cells(store.read(f"{prefix}centres"), store.read(f"{prefix}row_cells"))
     return Space(preprocessor, TrainingRows(store.read(f"{prefix}rows"), cells))
 
 
-def _remember(digest: str, model: Model) -> Model:
-    _loaded[digest] = model
+def _remember(key: object, model: Model) -> Model:
+    _loaded[key] = model
     if model not in _recent:
         _recent.append(model)
     return model
 
 
-def load_model(location: str, digest: str) -> Model:
-    """For tasks, which must not go on with a model that was replaced under them."""
-    stored = ModelStore.open(location)
-    if stored.digest != digest:
-        raise RunError(f"the model at {location} was replaced while it was in use")
-    return stored.load()
+def load_model(location: str, digest: str, cache: Cache | None = _SMALL_CACHE) -> Model:
+    return ModelStore.open_unchanged(location, digest).load(cache)

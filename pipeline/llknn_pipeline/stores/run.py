@@ -17,6 +17,7 @@ from llknn_pipeline.errors import RunError
 from llknn_pipeline.results import RunResult
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.dataset import Dataset
+from llknn_pipeline.stores.digests import fingerprint
 from llknn_pipeline.stores.manifests import RunManifest, Unit
 from llknn_pipeline.stores.request import Request
 from llknn_pipeline.stores.result_arrays import RESULT_ARRAYS, RunContents
@@ -86,6 +87,18 @@ class Run:
 
     def was_made_on(self, test: Dataset) -> bool:
         return self.request.test is not None and self.request.test.digest == test.digest
+
+    def open_test_data(self) -> Dataset:
+        dataset = self.open_data("test")
+        if not self.was_made_on(dataset):
+            raise RunError(f"the data at {dataset.location} was replaced during the run")
+        return dataset
+
+    def owner_of(self, unit: Unit, model_digest: str, *within: int) -> str:
+        """What the marker of a unit's work must name for that work to count."""
+        test_rows = self.store.digests.get(f"splits/{unit.split}/test/c/0")
+        parts = self.identity, model_digest, test_rows, unit.number, unit.block_rows
+        return fingerprint([*parts, *within])
 
     def row_numbers(self, split: int, role: Role, part: Rows = slice(None)) -> np.ndarray:
         """In the dataset of that role."""

@@ -20,7 +20,7 @@ from llknn_pipeline.stores.manifests import FORMAT, AnyManifest, Manifest, from_
 
 MARKERS = "markers"
 _TEXT_BYTES = 64
-_CHUNKS_A_PART = 16
+_CHUNKS_A_PART = 8
 
 Rows = slice | np.ndarray
 Kind = TypeVar("Kind", bound=Manifest)
@@ -36,7 +36,14 @@ def read_attributes(location: str) -> dict | None:
 
 
 def _read_checked(location: str, key: str, expected: str | None) -> bytes:
-    content = files.read(f"{location}/{key}")
+    return read_range(location, key, None, None, expected)
+
+
+def read_range(
+    location: str, key: str, start: int | None, stop: int | None, expected: str | None
+) -> bytes:
+    """Bytes of a store's file, which must have the `expected` digest."""
+    content = files.read(f"{location}/{key}", start, stop)
     if content is None or digest(content) != expected:
         fault = "is missing" if content is None else "fails its checksum"
         raise DamagedStoreError(f"{location} is damaged: {key} {fault}")
@@ -122,7 +129,7 @@ class Store(Generic[Kind]):
         chunk_rows: int,
     ) -> None:
         """Describe an array. Its chunks are left as they are."""
-        self._write_file(f"{name}/{METADATA}", array_metadata(shape, dtype, dimensions, chunk_rows))
+        self.write_file(f"{name}/{METADATA}", array_metadata(shape, dtype, dimensions, chunk_rows))
 
     def write(
         self, name: str, start: int, rows: np.ndarray, codec: ChunkCodec | None = None
@@ -133,7 +140,7 @@ class Store(Generic[Kind]):
         """
         chunks = (codec or self._codec(name)).encode(start, rows)
         for _ in files.map_requests(
-            self.location, lambda chunk: self._write_file(f"{name}/{chunk[0]}", chunk[1]), chunks
+            self.location, lambda chunk: self.write_file(f"{name}/{chunk[0]}", chunk[1]), chunks
         ):
             pass
 
@@ -157,7 +164,7 @@ class Store(Generic[Kind]):
         n_chunks = max(1, math.ceil(shape[0] / rows_per_chunk(row_bytes)))
         chunk_rows = max(1, math.ceil(shape[0] / n_chunks))
         metadata = array_metadata(shape, str if is_text else dtype, dimensions, chunk_rows)
-        self._write_file(f"{name}/{METADATA}", metadata)
+        self.write_file(f"{name}/{METADATA}", metadata)
         codec, start = ChunkCodec(metadata), 0
         for part in scan(_CHUNKS_A_PART * chunk_rows):
             self.write(name, start, part, codec)
@@ -186,7 +193,7 @@ class Store(Generic[Kind]):
 
     def put_json(self, name: str, content: object) -> None:
         """Store `content` as a group's attributes, outside the manifest that all tasks read."""
-        self._write_file(f"{name}/{METADATA}", group_metadata(msgspec.to_builtins(content)))
+        self.write_file(f"{name}/{METADATA}", group_metadata(msgspec.to_builtins(content)))
 
     def read_json(self, name: str) -> Any:
         return json.loads(self._read_file(f"{name}/{METADATA}"))["attributes"]
@@ -216,6 +223,6 @@ class Store(Generic[Kind]):
     def _read_file(self, key: str) -> bytes:
         return _read_checked(self.location, key, self.digests.get(key))
 
-    def _write_file(self, key: str, content: Any) -> None:
+    def write_file(self, key: str, content: Any) -> None:
         files.write(f"{self.location}/{key}", content)
         self.digests[key] = digest(content)

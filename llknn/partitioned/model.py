@@ -1,0 +1,93 @@
+"""A model whose rows are stored cell by cell, and held whole or through a cache.
+
+Its rows are numbered as they are stored. What it hands out is numbered as the training data was.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from llknn import neighborhoods
+from llknn.calibrating import calibrate_on
+from llknn.held_out import HeldOut
+from llknn.model import FittedPoint, Model
+from llknn.parallel import batches
+from llknn.partitioned.cached_rows import CachedRows
+from llknn.partitioned.layout import DIGEST, INPUT_ROW, LABEL
+from llknn.search.recall import TrueNeighbors, choose_probes, distances_to, turns_of
+from llknn.search.shortlists import NO_ROW
+from llknn.settings import Settings
+from llknn.solvers.plan import Plan
+
+# Rows without clusters would need most cells for the usual recall, and each probe is a read.
+MOST_PROBES = 64
+_HELD_OUT_ROWS_A_PART = 256
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartitionedModel(Model):
+    """Through a cache, `labels` are right only for the rows that have been read."""
+
+    sizes_of_classes: np.ndarray
+    has_zero_row: bool
+    keys: Callable[[np.ndarray], np.ndarray]  # Of the rows with these numbers.
+
+    @property
+    def class_sizes(self) -> np.ndarray:
+        return self.sizes_of_classes
+
+    def input_rows(self, numbers: np.ndarray) -> np.ndarray:
+        return self.keys(numbers)[:, INPUT_ROW]
+
+    def twins(self, digests: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+        """A sample's twin would be its nearest row, so no others are looked at."""
+        return np.where(self.keys(nearest)[:, DIGEST] == digests.view(np.int64), nearest, NO_ROW)
+
+    def knows_blanks(self, width: int) -> bool:
+        return self.has_zero_row
+
+
+def plan_points(
+    rows: CachedRows, points: Sequence[Settings], samples: np.ndarray, truth: TrueNeighbors
+) -> list[FittedPoint]:
+    """`samples` are training rows, and `truth` their nearest ones."""
+    layout = rows.layout
+    turns = turns_of(
+        layout.cells[layout.extents_of_rows(truth.row_numbers)], samples, layout.centres
+    )
+
+    def distances_found(count: int, n_probes: int) -> np.ndarray:
+        distances = np.empty((len(samples), count))
+        for group in rows.groups(samples, n_probes):
+            own, nothing = samples[group], np.full(len(group), NO_ROW)
+            found = rows.search(own, np.array([count]), nothing, n_probes)
+            distances[group] = distances_to(own, *rows.window(found, np.float32))
+        return distances
+
+    plans = {}
+    for most in {int(settings.neighbors) for settings in points}:
+        counts = neighborhoods.search_counts(most)
+        searches = choose_probes(counts, truth, turns, distances_found, MOST_PROBES)
+        plans[most] = Plan("working-set", use_gram=False, rho=1.0, searches=searches)
+    return [FittedPoint(settings, plans[int(settings.neighbors)]) for settings in points]
+
+
+def with_calibration(model: PartitionedModel) -> PartitionedModel:
+    """On random rows, each without its family. Its rows must be `CachedRows`."""
+    settings = [point.settings for point in model.points]
+    count = min(max(each.calibration_rows for each in settings), len(model.rows))
+    numbers = np.random.default_rng(settings[0].seed).choice(len(model.rows), count, replace=False)
+    keys = model.keys(numbers)
+    is_judgeable = model.class_sizes[keys[:, LABEL]] > 1
+
+    def predict(held_out: HeldOut) -> list:
+        return model.predict(model.rows.gather(held_out.judged), forbidden=held_out.forbidden)
+
+    parts = batches(numbers[is_judgeable], _HELD_OUT_ROWS_A_PART)
+    held_out = (HeldOut(part, withheld=None) for part in parts)
+    calibrations = calibrate_on(
+        held_out, predict, lambda rows: model.keys(rows)[:, [LABEL, DIGEST]].T
+    )
+    pairs = zip(model.points, calibrations or [{}] * len(settings), strict=True)
+    return replace(model, points=[replace(point, calibrations=own) for point, own in pairs])

@@ -1,0 +1,80 @@
+"""The preprocessing, fitted from sums that add up over slices of the training rows."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from llknn.preprocessing.pca import components_of_scatter
+from llknn.preprocessing.preprocessor import Preprocessor, random_faces
+from llknn.settings import Settings
+
+
+class Moments(NamedTuple):
+    """Of rows after the steps that need no fitting. In float64."""
+
+    n_rows: np.ndarray  # (1,)
+    mean: np.ndarray
+    scatter: np.ndarray  # About the mean; only its diagonal where there is no PCA.
+
+    @classmethod
+    def of(cls, blocks: Iterable[np.ndarray], settings: Settings) -> "Moments":
+        def of_block(block: np.ndarray) -> Moments:
+            # From its first row, so that a constant column comes to exactly 0.
+            centred = np.subtract(block, block[0], dtype=np.float64)
+            centred -= (shift := centred.mean(axis=0))
+            scatter = centred.T @ centred if _needs_products(settings) else (centred**2).sum(axis=0)
+            return cls(np.array([len(block)]), block[0] + shift, scatter)
+
+        return reduce(cls.merge, map(of_block, blocks))
+
+    @classmethod
+    def merge(cls, *parts: "Moments") -> "Moments":
+        count, mean, scatter = parts[0]
+        for part in parts[1:]:
+            step, share = part.mean - mean, part.n_rows / (count + part.n_rows)
+            between = np.outer(step, step) if scatter.ndim == 2 else step * step
+            scatter = scatter + part.scatter + count * share * between
+            count, mean = count + part.n_rows, mean + share * step
+        return cls(count, mean, scatter)
+
+
+def _needs_products(settings: Settings) -> bool:
+    return settings.reduce != "none" or settings.project is not None
+
+
+def fit_to_moments(first_steps: Preprocessor, moments: Moments, settings: Settings) -> Preprocessor:
+    """As `fit_preprocessor` would, for any `reduce` but MFA."""
+    n_rows, mean, width = int(moments.n_rows[0]), moments.mean, len(moments.mean)
+    covariance, spread, matrix = moments.scatter / n_rows, None, None
+    variances = np.diag(covariance) if covariance.ndim == 2 else covariance
+    if settings.scale == "standard":
+        # A constant column says nothing about the classes, whatever it holds in a test row.
+        spread = np.where(variances > 0, np.sqrt(variances), np.inf)
+        covariance = covariance / (np.outer(spread, spread) if covariance.ndim == 2 else spread**2)
+    is_centred = settings.scale == "standard" or settings.reduce != "none"
+    if not is_centred:
+        covariance = covariance + (np.outer(mean, mean) if covariance.ndim == 2 else mean**2)
+    if settings.project is not None:
+        matrix = random_faces(settings, width, first_steps.dtype_for(width))
+        covariance = matrix.T @ covariance @ matrix
+    if settings.reduce != "none":
+        components = components_of_scatter(mean, n_rows * covariance, n_rows, settings.n_components)
+        axes = components.matrix(settings.n_components, settings.whiten)
+        matrix, covariance = axes if matrix is None else matrix @ axes, axes.T @ covariance @ axes
+    length = float(np.sqrt(np.trace(covariance) if covariance.ndim == 2 else covariance.sum())) or 1
+    if matrix is not None:  # Rows end at unit length, so this only keeps their squares in range.
+        matrix, length = matrix / length, 1.0
+
+    def as_step(values: np.ndarray | None) -> np.ndarray | None:
+        return None if values is None else values.astype(first_steps.dtype_for(width))
+
+    return replace(
+        first_steps,
+        offset=as_step(mean if is_centred else None),
+        spread=as_step(spread),
+        matrix=as_step(matrix),
+        lift=length if settings.lift else None,
+    )

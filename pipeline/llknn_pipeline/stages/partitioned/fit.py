@@ -1,0 +1,242 @@
+"""The order of a partitioned fit's steps. This runs on the driver, which holds no training row."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from llknn.defaults import most_dimensions
+from llknn.fitting import require_classes
+from llknn.growing import RECALIBRATION_GROWTH
+from llknn.model import Origin
+from llknn.partitioned.dividing import SAMPLED_ROWS_A_REGION, part_rows, region_count
+from llknn.partitioned.moments import Moments
+from llknn.search.recall import TrueNeighbors
+from llknn.settings import AskedSettings, Settings
+from llknn.training_set import TrainingSet
+from llknn_cluster import Graph, Runner, Step, add_tree_reduction
+from llknn_pipeline.arguments import Progress
+from llknn_pipeline.class_names import match_classes
+from llknn_pipeline.form import Form
+from llknn_pipeline.stages import memory
+from llknn_pipeline.stages.add import joined_classes
+from llknn_pipeline.stages.partitioned import indexing, preprocessing, sorting
+from llknn_pipeline.stages.partitioned.indexing import Classes, Draft
+from llknn_pipeline.stages.partitioned.preprocessing import Destinations
+from llknn_pipeline.stages.partitioned.sorting import Held, SliceFacts, Sorting
+from llknn_pipeline.stages.partitioned.source import RunSplit, TrainingSource
+from llknn_pipeline.stages.partitioned.survey import survey
+from llknn_pipeline.storage import files
+from llknn_pipeline.stores.dataset import Dataset
+from llknn_pipeline.stores.manifests import ModelManifest
+from llknn_pipeline.stores.model import ModelStore, Partition
+from llknn_pipeline.stores.parts import Cache
+from llknn_pipeline.stores.shuffle import Shuffle, Written, plan_buckets
+from llknn_pipeline.stores.store import write_group
+
+# Enough for tuning, unless the rows are very wide.
+_SAMPLED_ROWS, _SAMPLE_BYTES = 20_000, 96 << 20
+
+# From a sample of the rows to each point's settings, which tuning may choose.
+ChooseSettings = Callable[[TrainingSet], list[AskedSettings]]
+
+
+@dataclass(frozen=True)
+class PartitionedFit:
+    shuffle: Shuffle  # In the model's store.
+    manifest: ModelManifest
+    runner: Runner
+    on_progress: Progress
+
+    def fit(
+        self,
+        dataset: Dataset,
+        n_rows: int,
+        asked: list[AskedSettings],
+        *,
+        choose: ChooseSettings | None = None,
+        split: RunSplit | None = None,
+    ) -> None:
+        """On the first `n_rows` of `dataset`, or on the training rows of a run's `split`."""
+        began, shuffle, form = time.perf_counter(), self.shuffle, dataset.form
+        width = most_dimensions(asked[0], n_rows, form.width)
+        source = self._source(dataset, form, n_rows, width, split)
+        n_sampled = max(
+            min(_SAMPLED_ROWS, _SAMPLE_BYTES // (4 * form.width)),
+            SAMPLED_ROWS_A_REGION * region_count(n_rows, width),
+        )
+        found = survey(shuffle, source, len(dataset.classes), n_sampled, self._map("survey"))
+        present = np.flatnonzero(found.class_sizes)
+        require_classes(present)
+        asked = choose(found.sample) if choose else asked
+
+        resolved = self._run(partial(preprocessing.resolve_on_sample, found.sample, n_rows, asked))
+        regions = self._reduce(
+            "preprocess",
+            [
+                partial(preprocessing.slice_moments, shuffle, source, resolved, n)
+                for n in source.slices
+            ],
+            Moments.merge,
+            partial(preprocessing.fit_regions, shuffle, found.sample, resolved),
+        )
+        names = [dataset.classes[index] for index in present]
+        if form.columns:
+            source = replace(
+                source, form=replace(form, column_means=tuple(found.column_means.tolist()))
+            )
+        draft, measured = self._sort(
+            Sorting(
+                shuffle,
+                source,
+                partial(preprocessing.read_regions, shuffle, resolved, regions),
+                Held(),
+            ),
+            Classes(names, found.class_sizes[present], match_classes(dataset.classes, names)),
+            resolved.points,
+            Origin(n_fitted=n_rows, n_calibrated=n_rows, asked=asked[0]),
+        )
+        draft.manifest.seconds = time.perf_counter() - began
+        self._measure(draft, measured)
+
+    def add(self, old: ModelStore, dataset: Dataset, n_rows: int) -> None:
+        """The old parts are taken over as they are, and the added rows make new ones."""
+        assert old.partition
+        source = self._source(dataset, old.form, n_rows, old.width, split=None)
+        found = survey(self.shuffle, source, len(dataset.classes), 1, self._map("survey"))
+        present, parts = np.flatnonzero(found.class_sizes), old.parts
+        names, of_old, of_present = joined_classes(
+            old.classes, [dataset.classes[i] for i in present]
+        )
+        of_added = np.full(len(dataset.classes), -1)
+        of_added[present] = of_present
+        sizes = np.bincount(
+            np.r_[of_old, of_present], np.r_[parts.class_sizes, found.class_sizes[present]]
+        )
+        of_labels = np.r_[np.append(of_old, -1)[parts.label_classes], of_added]
+
+        held = Held(
+            n_rows=old.n_rows,
+            n_labels=len(parts.label_classes),
+            n_parts=len(parts.layout.part_starts) - 1,
+            n_id_arrays=len(old.partition.id_starts),
+            first_free_id=max(old.n_rows, old.partition.first_free_id),
+        )
+        origin, n_all = old.origin, old.n_rows + n_rows
+        is_stale = n_all >= RECALIBRATION_GROWTH * origin.n_calibrated
+        self.manifest.notes = [
+            *dataset.notes,
+            f"preprocessing: fitted on the first {origin.n_fitted:,} rows",
+        ]
+        draft, measured = self._sort(
+            Sorting(self.shuffle, source, partial(_cells_of, old.location, old.digest), held),
+            Classes(names, sizes.astype(np.int64), of_labels),
+            [point.settings for point in old.points],
+            replace(origin, n_calibrated=n_all) if is_stale else origin,
+            old,
+        )
+        if is_stale:
+            self._measure(draft, measured)
+        else:
+            self._run(partial(indexing.complete_as_before, draft, old.points))
+
+    def _source(
+        self, dataset: Dataset, form: Form, n_rows: int, width: int, split: RunSplit | None
+    ) -> TrainingSource:
+        return TrainingSource(
+            dataset.location, dataset.digest, form, n_rows, part_rows(width), split
+        )
+
+    def _sort(
+        self,
+        job: Sorting,
+        classes: Classes,
+        points: list[Settings],
+        origin: Origin,
+        old: ModelStore | None = None,
+    ) -> tuple[Draft, Written]:
+        shuffle, source, before = self.shuffle, job.source, (old and old.partition) or Partition()
+        for group in ("parts", "ids"):
+            write_group(f"{shuffle.location}/{group}")
+        digests = self._take_over(old) if old else {}
+        slices = self._map("assign")(partial(sorting.send_slice, job), source.slices)
+        facts = shuffle.read_joined([each.pieces.pop(0) for each in slices], SliceFacts)
+        buckets = plan_buckets(slices, source.slice_rows)
+        parts = self._map("sort")(partial(sorting.make_part, job), enumerate(buckets))
+        named, pieces = (
+            (old.location, old.digest) if old else None,
+            [each.pieces[0] for each in parts],
+        )
+        layout = self._run(partial(indexing.write_layout, shuffle, classes, pieces, named))
+
+        for written in (*slices, *parts, layout):
+            digests |= written.digests
+        id_starts = [job.held.n_rows + source.positions(number).start for number in source.slices]
+        partition = Partition(
+            id_starts=[*before.id_starts, *id_starts],
+            first_free_id=max(before.first_free_id, int(facts.first_free_id.max())),
+            has_zero_row=before.has_zero_row or bool(facts.has_zero_row.any()),
+        )
+        manifest = msgspec.structs.replace(self.manifest, digests=digests)
+        draft = Draft(shuffle, manifest, job.destinations, points, origin, source.form, partition)
+        return draft, layout
+
+    def _take_over(self, old: ModelStore) -> dict[str, str]:
+        kept = {k: v for k, v in old.store.digests.items() if k.startswith(("parts/", "ids/"))}
+        groups = {
+            f"parts/{key.split('/')[1]}/zarr.json" for key in kept if key.startswith("parts/")
+        }
+        self._map("copy")(
+            partial(_copy, old.location, self.shuffle.location), [*kept, *sorted(groups)]
+        )
+        return kept
+
+    def _measure(self, draft: Draft, layout: Written) -> None:
+        shuffle, (measured,) = self.shuffle, layout.pieces
+        count, by_part = max(int(point.neighbors) for point in draft.points), dict[int, dict]()
+        for key, value in draft.manifest.digests.items():
+            if key.startswith("parts/"):
+                by_part.setdefault(int(key.split("/")[1]), {})[key] = value
+        cache = Cache(memory.MEASURING_CACHE_BYTES, threads=1)
+        self._reduce(
+            "calibrate",
+            [
+                partial(indexing.nearest_in_part, shuffle, measured, count, part, by_part[part])
+                for part in sorted(by_part)
+            ],
+            TrueNeighbors.merge,
+            partial(indexing.complete_measured, draft, cache, measured),
+        )
+
+    def _map(self, stage: str) -> Callable[[Callable, Iterable], list]:
+        return partial(self.runner.map, on_progress=partial(self.on_progress, stage))
+
+    def _run(self, task: Callable[[], Any]) -> Any:
+        return self.runner.run({"task": Step(task)}, "task")
+
+    def _reduce(self, stage: str, tasks: list[Any], combine: Callable, finish: Callable) -> Any:
+        """`finish` of the tasks' results, which a tree combines."""
+        graph: Graph = {f"leaf-{number}": Step(task) for number, task in enumerate(tasks)}
+        graph["finish"] = Step(finish, (add_tree_reduction(graph, "reduce", list(graph), combine),))
+        done: list[str] = []
+
+        def on_done(key: str) -> None:
+            done.append(key)
+            self.on_progress(stage, len(done), len(graph))
+
+        self.on_progress(stage, 0, len(graph))
+        return self.runner.run(graph, "finish", on_done=on_done)
+
+
+def _cells_of(location: str, digest: str) -> Destinations:
+    stored = ModelStore.open_unchanged(location, digest)
+    layout = stored.parts.layout
+    return Destinations(stored.preprocessor, layout.centres, layout.cell_sizes)
+
+
+def _copy(source: str, target: str, key: str) -> None:
+    files.copy(f"{source}/{key}", f"{target}/{key}")

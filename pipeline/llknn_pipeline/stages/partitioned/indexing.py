@@ -1,0 +1,105 @@
+"""The last steps: the layout of the parts, then the probes and the calibration."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from llknn.model import FittedPoint, Origin
+from llknn.partitioned.cached_rows import LEAST_CACHE_BYTES
+from llknn.partitioned.dividing import NEW_CELL
+from llknn.partitioned.model import PartitionedModel, plan_points, with_calibration
+from llknn.search.recall import MEASURED_ROWS, TrueNeighbors
+from llknn.settings import Settings
+from llknn_pipeline.form import Form
+from llknn_pipeline.stages.partitioned.preprocessing import Destinations
+from llknn_pipeline.stages.partitioned.sorting import PartFacts
+from llknn_pipeline.stores.manifests import Manifest, ModelManifest
+from llknn_pipeline.stores.model import ModelStore, Partition, partitioned_model
+from llknn_pipeline.stores.parts import CELL, PART, SIZE, Cache, Parts
+from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written
+from llknn_pipeline.stores.store import Store
+
+
+class Classes(NamedTuple):
+    names: list[str]
+    sizes: np.ndarray
+    of_labels: np.ndarray  # For each stored label, its class, or -1 if no row has it.
+
+
+class _Measured(NamedTuple):
+    samples: np.ndarray
+    part_sizes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A model's store before its description."""
+
+    shuffle: Shuffle
+    manifest: ModelManifest  # With the digests of all that is written so far.
+    destinations: Callable[[], Destinations]
+    points: list[Settings]
+    origin: Origin
+    form: Form
+    partition: Partition
+
+
+def write_layout(
+    shuffle: Shuffle, classes: Classes, parts: list[Piece], old: tuple[str, str] | None
+) -> Written:
+    """Its one piece holds the rows on which the recall is measured."""
+
+    def work(store: Store) -> Iterator[_Measured]:
+        extents, centres = shuffle.read_joined(parts, PartFacts)
+        before = ModelStore.open_unchanged(*old).parts if old else None
+        n_old_cells = len(before.layout.centres) if before else 0
+        extents[extents[:, CELL] == NEW_CELL, CELL] = n_old_cells + np.arange(len(centres))
+        if before:
+            extents, centres = np.r_[before.extents, extents], np.r_[before.layout.centres, centres]
+        store.put("extents", extents, ("extent", "fact"))
+        store.put("centres", centres, ("cell", "dimension"))
+        store.put("classes", np.array(classes.names, object), ("class",))
+        store.put("class_sizes", classes.sizes, ("class",))
+        store.put("label_classes", classes.of_labels, ("label",))
+        rows = Parts(store).through(Cache(LEAST_CACHE_BYTES, threads=1))
+        numbers = np.random.default_rng(1).integers(len(rows), size=MEASURED_ROWS)
+        yield _Measured(rows.gather(numbers), np.bincount(extents[:, PART], extents[:, SIZE]))
+
+    return shuffle.once("layout", work)
+
+
+def nearest_in_part(
+    shuffle: Shuffle, measured: Piece, count: int, part: int, digests: dict[str, str]
+) -> TrueNeighbors:
+    ((samples, part_sizes),) = shuffle.read([measured], _Measured)
+    rows = Store(shuffle.location, Manifest(digests=digests)).read(f"parts/{part}/rows")
+    return TrueNeighbors.among(rows, samples, count, first_number=int(part_sizes[:part].sum()))
+
+
+def complete_measured(draft: Draft, cache: Cache, measured: Piece, truth: TrueNeighbors) -> None:
+    ((samples, _),), (store, parts) = draft.shuffle.read([measured], _Measured), _opened(draft)
+    points = plan_points(parts.through(cache), draft.points, samples, truth)
+    model = _model(draft, parts, points, cache)
+    _write(draft, store, with_calibration(model))
+
+
+def complete_as_before(draft: Draft, points: list[FittedPoint]) -> None:
+    store, parts = _opened(draft)
+    _write(draft, store, _model(draft, parts, points, Cache(LEAST_CACHE_BYTES, threads=1)))
+
+
+def _opened(draft: Draft) -> tuple[Store, Parts]:
+    store = Store(draft.shuffle.location, msgspec.structs.replace(draft.manifest))
+    return store, Parts(store)
+
+
+def _model(draft: Draft, parts: Parts, points: list[FittedPoint], cache: Cache) -> PartitionedModel:
+    model = partitioned_model(parts, cache, draft.destinations().preprocessor, draft.partition)
+    return replace(model, points=points, origin=draft.origin)
+
+
+def _write(draft: Draft, store: Store, model: PartitionedModel) -> None:
+    ModelStore.write_partitioned(store, model, draft.form, draft.partition)

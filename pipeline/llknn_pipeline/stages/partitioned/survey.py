@@ -1,0 +1,80 @@
+"""The first pass over the training rows: a random sample of them, and their classes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from llknn.parallel import Map
+from llknn.training_set import TrainingSet
+from llknn_pipeline.stages.partitioned.source import TrainingSource, group_digests
+from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written
+from llknn_pipeline.stores.store import Store
+
+
+class _Sampled(NamedTuple):
+    features: np.ndarray
+
+
+class _Facts(NamedTuple):
+    """Of one slice. Labels are the dataset's."""
+
+    sampled_labels: np.ndarray
+    classes: np.ndarray
+    class_sizes: np.ndarray
+    column_sums: np.ndarray
+    sampled_groups: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Survey:
+    sample: TrainingSet  # Its labels number the classes that have rows.
+    class_sizes: np.ndarray  # For each of the dataset's classes.
+    column_means: np.ndarray
+
+
+def survey(
+    shuffle: Shuffle, source: TrainingSource, n_classes: int, n_sampled: int, spread: Map
+) -> Survey:
+    task = partial(_survey_slice, shuffle, source, n_sampled / source.n_rows)
+    sampled, facts = zip(*(each.pieces for each in spread(task, source.slices)), strict=True)
+    whole = shuffle.read_joined(facts, _Facts)
+    sizes = np.bincount(whole.classes, whole.class_sizes, n_classes).astype(np.int64)
+    labels = (np.cumsum(sizes > 0) - 1)[whole.sampled_labels]
+    sample = TrainingSet(
+        read=partial(_read_sample, shuffle, sampled),
+        row_numbers=np.arange(len(labels)),
+        labels=labels,
+        width=source.form.width,
+        n_classes=int(np.count_nonzero(sizes)),
+        groups=whole.sampled_groups,
+    )
+    sums = whole.column_sums.reshape(len(facts), -1).sum(axis=0)
+    return Survey(sample, sizes, sums / source.n_rows)
+
+
+def _survey_slice(shuffle: Shuffle, source: TrainingSource, share: float, number: int) -> Written:
+    def work(_: Store) -> Iterator[tuple]:
+        dataset, row_numbers = source.open(number)
+        order = np.random.default_rng(number).permutation(len(row_numbers))
+        is_sampled, labels = order < math.ceil(share * len(order)), dataset.labels(row_numbers)
+        sampled, sums, first = [], np.zeros(source.form.width), 0
+        for block in dataset.blocks_like(source.form, row_numbers):
+            sampled.append(block[is_sampled[first : first + len(block)]])
+            if source.form.columns:  # Their means stand in for absent columns.
+                sums += block.sum(axis=0, dtype=np.float64)
+            first += len(block)
+        yield _Sampled(np.concatenate(sampled))
+        groups = group_digests(dataset, row_numbers[is_sampled])
+        yield _Facts(labels[is_sampled], *np.unique(labels, return_counts=True), sums, groups)
+
+    return shuffle.once(f"survey-{number}", work)
+
+
+def _read_sample(
+    shuffle: Shuffle, pieces: tuple[Piece, ...], numbers: np.ndarray
+) -> Iterator[np.ndarray]:
+    yield shuffle.read_joined(pieces, _Sampled).features[numbers]
