@@ -33,7 +33,7 @@ def watched(*arguments):
     began, peaks, read = time.perf_counter(), defaultdict(int), defaultdict(int)
     with psutil.Popen(command, stdout=subprocess.PIPE) as driver:
         while True:
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError, IndexError):  # A process may just have ended.
                 for process in (driver, *driver.children(recursive=True)):
                     status = Path(f"/proc/{process.pid}/status").read_text()
                     peaks[process.pid] = int(status.partition("VmHWM:")[2].split()[0]) / 2**20
@@ -74,7 +74,7 @@ def main(folder, kind="fashion"):
             source = folder / f"{name}.zarr"
             if not source.exists():
                 large_data.write_zarr(source, block, n_rows, is_test=name == "test")
-            record(f"import, {name}", "import", source, "--out", folder / name, n_rows=n_rows)
+            record(f"import, {name}", "import", source, folder / name, n_rows=n_rows)
             shutil.rmtree(source)
 
     for name, n_workers in [("small", 2), ("large", 1), ("large", 2)]:
@@ -82,7 +82,7 @@ def main(folder, kind="fashion"):
         cluster, model = ("--cluster", folder / "cluster.toml"), folder / f"{name}-model"
         for old in (model, folder / "run"):
             shutil.rmtree(old, ignore_errors=True)
-        fit = "fit", folder / name, "--out", model, *cluster
+        fit = "fit", folder / name, "--out", model, "--scale", "unit", *cluster
         record(f"fit, {name}, {n_workers} workers", *fit, n_rows=_SIZES[name])
         if n_workers == 2:
             outputs = "--out", folder / "run", "--export", f"{folder}/labels/"

@@ -1,7 +1,7 @@
 """Models too large for one process. Their rows are stored cell by cell, in *parts*.
 
 moments         the preprocessing, from sums that add up over slices of the rows
-dividing        from rows to regions, and from a region's rows to the cells of one part
+dividing        the cells, and the rows of one part
 layout          where each cell's rows lie
 cached_rows     searching and gathering through a cache of cells
 model           the model over such rows, and its probes and calibration

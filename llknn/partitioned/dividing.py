@@ -1,8 +1,8 @@
-"""Dividing rows in two steps, neither of which holds them all.
+"""The cells of a partitioned model, found in steps of which none holds all rows.
 
-First each row goes to the nearest of some given centres: those of large *regions* in a fit, and
-the model's own when rows are added. Then the rows of a few such centres, which fit in memory
-together, are sorted into cells and become one part.
+A small sample gives the centres of a few *regions*. A larger sample is divided among those, and
+each region's share gives its cells. Every row then goes to the nearest of all cells, and the rows
+of some neighbouring cells become one part.
 """
 
 import math
@@ -15,10 +15,9 @@ from llknn.search.cells import Lists, k_means, make_cells
 PART_BYTES = 64 << 20
 # A cell is what is read at a time.
 _CELL_BYTES, _FEWEST_CELL_ROWS, _MOST_CELL_ROWS = 512 << 10, 256, 1024
-# The mean region is this share of a part, so that few are too large for one.
-_REGION_SHARE = 0.6
-SAMPLED_ROWS_A_REGION = 64
-# Added rows do not join a cell that would then be this many times the usual size.
+_CELLS_A_REGION = 300
+SAMPLED_ROWS_A_REGION, SAMPLED_ROWS_A_CELL = 64, 32
+# Rows do not join a cell that would then be this many times the usual size.
 _LARGEST_GROWN_CELL = 4
 NEW_CELL = -1
 
@@ -37,7 +36,7 @@ def part_rows(width: int) -> int:
 
 
 def region_count(n_rows: int, width: int) -> int:
-    return math.ceil(n_rows / (_REGION_SHARE * part_rows(width)))
+    return math.ceil(n_rows / usual_cell_rows(n_rows, width) / _CELLS_A_REGION)
 
 
 def usual_cell_rows(n_rows: int, width: int) -> int:
@@ -45,20 +44,18 @@ def usual_cell_rows(n_rows: int, width: int) -> int:
     return int(min(by_size, math.isqrt(n_rows)))
 
 
-def region_centres(sample: np.ndarray, n_rows: int) -> np.ndarray:
-    centres = k_means(sample, region_count(n_rows, sample.shape[1]), SAMPLED_ROWS_A_REGION * 4)
+def centres_in_order(sample: np.ndarray, count: int) -> np.ndarray:
+    centres = k_means(sample, count, sampled_rows_each=4 * SAMPLED_ROWS_A_REGION)
     return centres[_along_a_path(centres)]
 
 
-def divide(rows: np.ndarray, nearest: np.ndarray, sizes: np.ndarray | None, cell_rows: int) -> Part:
-    """`nearest` holds each row's given centre. If those are cells, `sizes` are their sizes."""
+def divide(rows: np.ndarray, nearest: np.ndarray, sizes: np.ndarray, cell_rows: int) -> Part:
+    """`nearest` holds each row's cell, and `sizes` the rows that each cell has so far."""
     given, of_row = np.unique(nearest, return_inverse=True)
     members, starts = Lists.of(of_row, len(given))
     pieces = []
     for centre, own in zip(given, np.split(members, starts[1:-1]), strict=True):
-        is_few = sizes is not None and (
-            sizes[centre] + len(own) <= _LARGEST_GROWN_CELL * cell_rows or len(own) < cell_rows / 8
-        )
+        is_few = len(own) <= max(_LARGEST_GROWN_CELL * cell_rows - sizes[centre], cell_rows / 8)
         if is_few:
             pieces.append(Part(own, np.array([centre]), np.array([len(own)]), rows[:0]))
             continue

@@ -58,7 +58,7 @@ class Shuffle:
                 arrays = {k: np.ascontiguousarray(v) for k, v in fields.items() if v is not None}
                 start, encoded = len(content), safetensors.numpy.save(arrays)
                 content += encoded
-                n_rows = len(next(iter(arrays.values())))
+                n_rows = len(next(iter(arrays.values()), ()))
                 pieces.append(Piece(task, start, len(content), digest(encoded), n_rows))
             store.write_file(_key(task), content)
             seal(store, marker, self.owner, pieces)

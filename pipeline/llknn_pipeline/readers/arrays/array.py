@@ -6,9 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from llknn.parallel import batches
 from llknn_pipeline.readers.cells import as_text
 
 _MAX_ONE_HOT_CELLS = 200_000_000
+_VALUES_A_PART = 1 << 20
 
 
 class Array(Protocol):
@@ -32,13 +34,22 @@ def is_vector(array: Array) -> bool:
     return math.prod(array.shape) == max(array.shape, default=1)
 
 
+def _as_shared_text(values: np.ndarray) -> list[str]:
+    """Equal values share one string, since millions of labels are of few classes."""
+    if values.dtype.kind == "O":
+        return as_text(values.tolist())
+    distinct, places = np.unique(values, return_inverse=True)
+    # The shortest digits of a float32, not of its float64 value.
+    is_narrow = values.dtype.kind == "f" and values.itemsize < 8
+    texts = as_text((distinct.astype(str).astype(float) if is_narrow else distinct).tolist())
+    return np.array(texts, object)[places].tolist()
+
+
 def one_a_sample(array: Array, n_rows: tuple[int, ...] = ()) -> list[str] | None:
     """A vector as text, or the columns that a one-hot matrix marks; None for anything else."""
     if is_vector(array):
-        values = np.asarray(array[...]).ravel()
-        # The shortest digits of a float32, not of its float64 value.
-        is_narrow = values.dtype.kind == "f" and values.itemsize < 8
-        return as_text((values.astype(str).astype(float) if is_narrow else values).tolist())
+        parts = batches(np.asarray(array[...]).ravel(), _VALUES_A_PART)
+        return [text for part in parts for text in _as_shared_text(part)]
     if is_matrix(array) and len(array.shape) == 2 and math.prod(array.shape) < _MAX_ONE_HOT_CELLS:
         if not np.isin(array[0:1], (-1, 0, 1)).all():
             return None

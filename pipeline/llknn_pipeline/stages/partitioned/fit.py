@@ -13,7 +13,13 @@ from llknn.defaults import most_dimensions
 from llknn.fitting import require_classes
 from llknn.growing import RECALIBRATION_GROWTH
 from llknn.model import Origin
-from llknn.partitioned.dividing import SAMPLED_ROWS_A_REGION, part_rows, region_count
+from llknn.partitioned.dividing import (
+    SAMPLED_ROWS_A_CELL,
+    SAMPLED_ROWS_A_REGION,
+    part_rows,
+    region_count,
+    usual_cell_rows,
+)
 from llknn.partitioned.moments import Moments
 from llknn.search.recall import TrueNeighbors
 from llknn.settings import AskedSettings, Settings
@@ -25,8 +31,8 @@ from llknn_pipeline.form import Form
 from llknn_pipeline.stages import memory
 from llknn_pipeline.stages.add import joined_classes
 from llknn_pipeline.stages.partitioned import indexing, preprocessing, sorting
+from llknn_pipeline.stages.partitioned.cells import cells_of_model, find_cells
 from llknn_pipeline.stages.partitioned.indexing import Classes, Draft
-from llknn_pipeline.stages.partitioned.preprocessing import Destinations
 from llknn_pipeline.stages.partitioned.sorting import Held, SliceFacts, Sorting
 from llknn_pipeline.stages.partitioned.source import RunSplit, TrainingSource
 from llknn_pipeline.stages.partitioned.survey import survey
@@ -69,21 +75,24 @@ class PartitionedFit:
             min(_SAMPLED_ROWS, _SAMPLE_BYTES // (4 * form.width)),
             SAMPLED_ROWS_A_REGION * region_count(n_rows, width),
         )
-        found = survey(shuffle, source, len(dataset.classes), n_sampled, self._map("survey"))
+        shares = n_sampled / n_rows, SAMPLED_ROWS_A_CELL / usual_cell_rows(n_rows, width)
+        found = survey(shuffle, source, len(dataset.classes), shares, self._map("survey"))
         present = np.flatnonzero(found.class_sizes)
         require_classes(present)
         asked = choose(found.sample) if choose else asked
 
         resolved = self._run(partial(preprocessing.resolve_on_sample, found.sample, n_rows, asked))
-        regions = self._reduce(
+        fitted = self._reduce(
             "preprocess",
             [
                 partial(preprocessing.slice_moments, shuffle, source, resolved, n)
                 for n in source.slices
             ],
             Moments.merge,
-            partial(preprocessing.fit_regions, shuffle, found.sample, resolved),
+            partial(preprocessing.fit_steps, shuffle, resolved),
         )
+        steps = partial(preprocessing.read_steps, shuffle, resolved, fitted)
+        destinations = find_cells(shuffle, source, found, steps, self._map("cells"))
         names = [dataset.classes[index] for index in present]
         if form.columns:
             source = replace(
@@ -93,7 +102,7 @@ class PartitionedFit:
             Sorting(
                 shuffle,
                 source,
-                partial(preprocessing.read_regions, shuffle, resolved, regions),
+                destinations,
                 Held(),
             ),
             Classes(names, found.class_sizes[present], match_classes(dataset.classes, names)),
@@ -107,7 +116,7 @@ class PartitionedFit:
         """The old parts are taken over as they are, and the added rows make new ones."""
         assert old.partition
         source = self._source(dataset, old.form, n_rows, old.width, split=None)
-        found = survey(self.shuffle, source, len(dataset.classes), 1, self._map("survey"))
+        found = survey(self.shuffle, source, len(dataset.classes), (0, 0), self._map("survey"))
         present, parts = np.flatnonzero(found.class_sizes), old.parts
         names, of_old, of_present = joined_classes(
             old.classes, [dataset.classes[i] for i in present]
@@ -133,7 +142,7 @@ class PartitionedFit:
             f"preprocessing: fitted on the first {origin.n_fitted:,} rows",
         ]
         draft, measured = self._sort(
-            Sorting(self.shuffle, source, partial(_cells_of, old.location, old.digest), held),
+            Sorting(self.shuffle, source, partial(cells_of_model, old.location, old.digest), held),
             Classes(names, sizes.astype(np.int64), of_labels),
             [point.settings for point in old.points],
             replace(origin, n_calibrated=n_all) if is_stale else origin,
@@ -171,7 +180,9 @@ class PartitionedFit:
             (old.location, old.digest) if old else None,
             [each.pieces[0] for each in parts],
         )
-        layout = self._run(partial(indexing.write_layout, shuffle, classes, pieces, named))
+        layout = self._run(
+            partial(indexing.write_layout, shuffle, job.destinations, classes, pieces, named)
+        )
 
         for written in (*slices, *parts, layout):
             digests |= written.digests
@@ -230,12 +241,6 @@ class PartitionedFit:
 
         self.on_progress(stage, 0, len(graph))
         return self.runner.run(graph, "finish", on_done=on_done)
-
-
-def _cells_of(location: str, digest: str) -> Destinations:
-    stored = ModelStore.open_unchanged(location, digest)
-    layout = stored.parts.layout
-    return Destinations(stored.preprocessor, layout.centres, layout.cell_sizes)
 
 
 def _copy(source: str, target: str, key: str) -> None:

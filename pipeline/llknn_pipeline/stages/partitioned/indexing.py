@@ -14,7 +14,7 @@ from llknn.partitioned.model import PartitionedModel, plan_points, with_calibrat
 from llknn.search.recall import MEASURED_ROWS, TrueNeighbors
 from llknn.settings import Settings
 from llknn_pipeline.form import Form
-from llknn_pipeline.stages.partitioned.preprocessing import Destinations
+from llknn_pipeline.stages.partitioned.cells import Destinations
 from llknn_pipeline.stages.partitioned.sorting import PartFacts
 from llknn_pipeline.stores.manifests import Manifest, ModelManifest
 from llknn_pipeline.stores.model import ModelStore, Partition, partitioned_model
@@ -48,17 +48,24 @@ class Draft:
 
 
 def write_layout(
-    shuffle: Shuffle, classes: Classes, parts: list[Piece], old: tuple[str, str] | None
+    shuffle: Shuffle,
+    destinations: Callable[[], Destinations],
+    classes: Classes,
+    parts: list[Piece],
+    old: tuple[str, str] | None,
 ) -> Written:
     """Its one piece holds the rows on which the recall is measured."""
 
     def work(store: Store) -> Iterator[_Measured]:
-        extents, centres = shuffle.read_joined(parts, PartFacts)
-        before = ModelStore.open_unchanged(*old).parts if old else None
-        n_old_cells = len(before.layout.centres) if before else 0
-        extents[extents[:, CELL] == NEW_CELL, CELL] = n_old_cells + np.arange(len(centres))
-        if before:
-            extents, centres = np.r_[before.extents, extents], np.r_[before.layout.centres, centres]
+        (extents, new_centres), given = (
+            shuffle.read_joined(parts, PartFacts),
+            destinations().centres,
+        )
+        extents[extents[:, CELL] == NEW_CELL, CELL] = len(given) + np.arange(len(new_centres))
+        if old:
+            extents = np.r_[ModelStore.open_unchanged(*old).parts.extents, extents]
+        with_rows, extents[:, CELL] = np.unique(extents[:, CELL], return_inverse=True)
+        centres = np.r_[given, new_centres][with_rows]
         store.put("extents", extents, ("extent", "fact"))
         store.put("centres", centres, ("cell", "dimension"))
         store.put("classes", np.array(classes.names, object), ("class",))

@@ -1,4 +1,4 @@
-"""The second pass: the preprocessing from every row's moments, and the regions from the sample."""
+"""The second pass: the preprocessing from every row's moments."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from llknn.defaults import Profile, resolve
-from llknn.partitioned.dividing import region_centres
 from llknn.partitioned.moments import Moments, fit_to_moments
 from llknn.preprocessing.preprocessor import Preprocessor, first_steps
 from llknn.settings import AskedSettings, Settings
@@ -23,16 +22,7 @@ class Resolved:
     first_steps: Preprocessor
 
 
-class Destinations(NamedTuple):
-    """Where rows are sent: into a space, and there to the nearest centre."""
-
-    preprocessor: Preprocessor
-    centres: np.ndarray
-    cell_sizes: np.ndarray | None  # Where the centres are of cells, and not of regions.
-
-
-class _Fitted(NamedTuple):
-    centres: np.ndarray
+class _Steps(NamedTuple):
     offset: np.ndarray | None = None
     spread: np.ndarray | None = None
     matrix: np.ndarray | None = None
@@ -56,25 +46,16 @@ def slice_moments(
     return next(shuffle.read(shuffle.once(f"moments-{number}", work).pieces, Moments))
 
 
-def fit_regions(
-    shuffle: Shuffle, sample: TrainingSet, resolved: Resolved, moments: Moments
-) -> Piece:
-    def work(_: Store) -> Iterator[_Fitted]:
+def fit_steps(shuffle: Shuffle, resolved: Resolved, moments: Moments) -> Piece:
+    def work(_: Store) -> Iterator[_Steps]:
         steps = fit_to_moments(resolved.first_steps, moments, resolved.points[0])
-        centres = region_centres(steps.transform_alike(sample.load()), int(moments.n_rows[0]))
         lift = None if steps.lift is None else np.array([steps.lift])
-        yield _Fitted(centres, steps.offset, steps.spread, steps.matrix, lift)
+        yield _Steps(steps.offset, steps.spread, steps.matrix, lift)
 
-    return shuffle.once("regions", work).pieces[0]
+    return shuffle.once("steps", work).pieces[0]
 
 
-def read_regions(shuffle: Shuffle, resolved: Resolved, piece: Piece) -> Destinations:
-    (fitted,) = shuffle.read([piece], _Fitted)
-    preprocessor = replace(
-        resolved.first_steps,
-        offset=fitted.offset,
-        spread=fitted.spread,
-        matrix=fitted.matrix,
-        lift=None if fitted.lift is None else float(fitted.lift[0]),
-    )
-    return Destinations(preprocessor, fitted.centres, cell_sizes=None)
+def read_steps(shuffle: Shuffle, resolved: Resolved, piece: Piece) -> Preprocessor:
+    ((offset, spread, matrix, lift),) = shuffle.read([piece], _Steps)
+    fitted = replace(resolved.first_steps, offset=offset, spread=spread, matrix=matrix)
+    return fitted if lift is None else replace(fitted, lift=float(lift[0]))

@@ -18,7 +18,6 @@ from llknn_cluster import Runner
 from llknn_pipeline.arguments import Progress
 from llknn_pipeline.stages.answers import Routed, answer, read_samples
 from llknn_pipeline.stages.memory import BUCKET_BYTES
-from llknn_pipeline.stages.partitioned.sorting import MOST_CELL_GROUPS
 from llknn_pipeline.stores.manifests import Unit
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.parts import Cache
@@ -26,6 +25,7 @@ from llknn_pipeline.stores.run import Run
 from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written, in_groups, plan_buckets
 from llknn_pipeline.stores.store import Store
 
+_CELL_GROUPS = 128
 # Each bucket starts with an empty cache, so they are few.
 _FEWEST_BUCKETS, _FEWEST_BUCKET_ROWS = 8, 4096
 
@@ -73,7 +73,7 @@ def _send_block(job: _Routing, block: int) -> Written:
         samples, digests = read_samples(run.open_test_data(), stored.form, row_numbers, preprocess)
         centres = stored.parts.layout.centres
         nearest = CellFinder(centres).nearest(samples, 1)[:, 0]
-        for own in in_groups(nearest, len(centres), min(len(centres), MOST_CELL_GROUPS)):
+        for own in in_groups(nearest, len(centres), _CELL_GROUPS):
             yield _Sent(samples[own], digests[own], positions.start + own, nearest[own])
 
     return job.shuffle.once(f"block-{job.unit.number}-{block}", work)

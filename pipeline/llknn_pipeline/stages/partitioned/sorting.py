@@ -12,13 +12,14 @@ from llknn.preprocessing.pca import gather
 from llknn.search.probing import CellFinder
 from llknn.training_set import row_digests
 from llknn_pipeline.stages.add import first_free_id
-from llknn_pipeline.stages.partitioned.preprocessing import Destinations
+from llknn_pipeline.stages.partitioned.cells import Destinations
 from llknn_pipeline.stages.partitioned.source import TrainingSource, group_digests
 from llknn_pipeline.stores.parts import write_part
 from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written, in_groups
 from llknn_pipeline.stores.store import Store
 
-MOST_CELL_GROUPS = 256
+# A part takes whole groups of cells where it can, and this many on average.
+_GROUPS_A_PART = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Sorting:
 class _Sent(NamedTuple):
     rows: np.ndarray
     keys: np.ndarray
-    nearest: np.ndarray  # Of the destinations' centres.
+    nearest: np.ndarray  # Cell.
 
 
 class SliceFacts(NamedTuple):
@@ -57,11 +58,11 @@ class PartFacts(NamedTuple):
 
 
 def send_slice(sorting: Sorting, number: int) -> Written:
-    """Its pieces are its `SliceFacts`, and then its rows for each group of centres."""
+    """Its pieces are its `SliceFacts`, and then its rows for each group of cells."""
     source, held = sorting.source, sorting.held
 
     def work(store: Store) -> Iterator[tuple]:
-        (preprocessor, centres, cell_sizes), digests = sorting.destinations(), []
+        (preprocessor, centres, _), digests = sorting.destinations(), []
         dataset, row_numbers = source.open(number)
 
         def preprocess(block: np.ndarray) -> np.ndarray:
@@ -83,7 +84,7 @@ def send_slice(sorting: Sorting, number: int) -> Written:
         yield SliceFacts(np.array([first_free_id(ids)]), np.isin(blank, keys[:, DIGEST]))
 
         nearest = CellFinder(centres).nearest(rows, 1)[:, 0]
-        n_groups = len(centres) if cell_sizes is None else min(len(centres), MOST_CELL_GROUPS)
+        n_groups = _GROUPS_A_PART * len(source.slices)
         for own in in_groups(nearest, len(centres), n_groups):
             yield _Sent(rows[own], keys[own], nearest[own])
 

@@ -1,4 +1,4 @@
-"""The first pass over the training rows: a random sample of them, and their classes."""
+"""The first pass over the training rows: two random samples of them, and their classes."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written
 from llknn_pipeline.stores.store import Store
 
 
-class _Sampled(NamedTuple):
+class Sampled(NamedTuple):
     features: np.ndarray
 
 
@@ -32,15 +32,23 @@ class _Facts(NamedTuple):
 @dataclass(frozen=True)
 class Survey:
     sample: TrainingSet  # Its labels number the classes that have rows.
+    for_cells: tuple[Piece, ...]  # A larger sample, as `Sampled` pieces.
     class_sizes: np.ndarray  # For each of the dataset's classes.
     column_means: np.ndarray
 
 
 def survey(
-    shuffle: Shuffle, source: TrainingSource, n_classes: int, n_sampled: int, spread: Map
+    shuffle: Shuffle,
+    source: TrainingSource,
+    n_classes: int,
+    shares: tuple[float, float],
+    spread: Map,
 ) -> Survey:
-    task = partial(_survey_slice, shuffle, source, n_sampled / source.n_rows)
-    sampled, facts = zip(*(each.pieces for each in spread(task, source.slices)), strict=True)
+    """`shares` are those of the rows that the two samples take."""
+    task = partial(_survey_slice, shuffle, source, shares)
+    sampled, for_cells, facts = zip(
+        *(each.pieces for each in spread(task, source.slices)), strict=True
+    )
     whole = shuffle.read_joined(facts, _Facts)
     sizes = np.bincount(whole.classes, whole.class_sizes, n_classes).astype(np.int64)
     labels = (np.cumsum(sizes > 0) - 1)[whole.sampled_labels]
@@ -53,21 +61,24 @@ def survey(
         groups=whole.sampled_groups,
     )
     sums = whole.column_sums.reshape(len(facts), -1).sum(axis=0)
-    return Survey(sample, sizes, sums / source.n_rows)
+    return Survey(sample, for_cells, sizes, sums / source.n_rows)
 
 
-def _survey_slice(shuffle: Shuffle, source: TrainingSource, share: float, number: int) -> Written:
+def _survey_slice(
+    shuffle: Shuffle, source: TrainingSource, shares: tuple[float, float], number: int
+) -> Written:
     def work(_: Store) -> Iterator[tuple]:
         dataset, row_numbers = source.open(number)
         order = np.random.default_rng(number).permutation(len(row_numbers))
-        is_sampled, labels = order < math.ceil(share * len(order)), dataset.labels(row_numbers)
+        is_in = [order < math.ceil(share * len(order)) for share in shares]
+        is_sampled, is_in_any, labels = is_in[0], is_in[0] | is_in[1], dataset.labels(row_numbers)
         sampled, sums, first = [], np.zeros(source.form.width), 0
         for block in dataset.blocks_like(source.form, row_numbers):
-            sampled.append(block[is_sampled[first : first + len(block)]])
+            sampled.append(block[is_in_any[first : first + len(block)]])
             if source.form.columns:  # Their means stand in for absent columns.
                 sums += block.sum(axis=0, dtype=np.float64)
             first += len(block)
-        yield _Sampled(np.concatenate(sampled))
+        yield from (Sampled(np.concatenate(sampled)[own[is_in_any]]) for own in is_in)
         groups = group_digests(dataset, row_numbers[is_sampled])
         yield _Facts(labels[is_sampled], *np.unique(labels, return_counts=True), sums, groups)
 
@@ -77,4 +88,4 @@ def _survey_slice(shuffle: Shuffle, source: TrainingSource, share: float, number
 def _read_sample(
     shuffle: Shuffle, pieces: tuple[Piece, ...], numbers: np.ndarray
 ) -> Iterator[np.ndarray]:
-    yield shuffle.read_joined(pieces, _Sampled).features[numbers]
+    yield shuffle.read_joined(pieces, Sampled).features[numbers]
