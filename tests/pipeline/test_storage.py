@@ -273,3 +273,17 @@ def test_pillows_guard_stays_on_for_the_rest_of_the_process(files):
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=files, text=True)
     assert printed.strip() == str(Image.MAX_IMAGE_PIXELS) != "None"
+
+
+def test_a_block_costs_few_requests(files, bucket):
+    pipeline.fit(files / "train.npz", out=f"{bucket.url}/model")
+    pipeline.import_data(files / "test.npz", f"{bucket.url}/test")
+
+    def requests(n_blocks):
+        bucket.requests.clear()
+        outputs = {"out": f"{bucket.url}/run-{n_blocks}", "block_rows": 90 // n_blocks}
+        pipeline.predict(f"{bucket.url}/model", f"{bucket.url}/test", **outputs)
+        return [each for each in bucket.requests if "/lease" not in each.path]
+
+    requests(1)  # What is read once is then at hand.
+    assert (len(requests(10)) - len(requests(2))) / 8 <= 17

@@ -2,12 +2,14 @@
 
 import json
 import math
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
+from cachetools import LRUCache, cached
 
 from llknn.errors import InputError
 from llknn_pipeline.chunking import rows_per_chunk
@@ -52,6 +54,9 @@ def read_range(
 
 # Every task needs the same few descriptions of arrays, and a digest pins each one's content.
 _read_metadata = lru_cache(maxsize=256)(_read_checked)
+# Likewise, one block after another needs the same chunks of these nodes.
+_SHARED_BY_BLOCKS = ("description/", "classes/", "test_classes/", "splits/", "labels/", "ids/")
+_read_shared = cached(LRUCache(16 << 20, getsizeof=len), lock=threading.Lock())(_read_checked)
 
 
 def write_group(location: str, attributes: Mapping[str, object] | None = None) -> None:
@@ -101,6 +106,7 @@ class Store(Generic[Kind]):
         self.location = location
         self.manifest = manifest
         self.digests: dict[str, str] = dict(manifest.digests)
+        self.serves_blocks = False  # Then it may give what an earlier task has read.
 
     @property
     def complete(self) -> bool:
@@ -221,7 +227,9 @@ class Store(Generic[Kind]):
         return ChunkCodec(_read_metadata(self.location, key, self.digests.get(key)))
 
     def _read_file(self, key: str) -> bytes:
-        return _read_checked(self.location, key, self.digests.get(key))
+        is_shared = self.serves_blocks and key.startswith(_SHARED_BY_BLOCKS)
+        read = _read_shared if is_shared else _read_checked
+        return read(self.location, key, self.digests.get(key))
 
     def write_file(self, key: str, content: Any) -> None:
         files.write(f"{self.location}/{key}", content)
