@@ -4,7 +4,7 @@
 
 The scheduler, two workers, the driver and an S3 server each get a network namespace and an empty
 temporary folder of their own, and speak TLS. A sixth namespace is their switch, so nothing touches
-the machine's own network. It needs root, iproute2, OpenSSL and the extra `dev`.
+the machine's own network. It needs root, iproute2, OpenSSL, SeaweedFS's `weed` and the extra `s3`.
 """
 
 import os
@@ -23,6 +23,10 @@ HOSTS = {
     for number, name in enumerate(["scheduler", "s3", "driver", "worker1", "worker2"], 1)
 }
 _SCHEDULER = f"tls://{HOSTS['scheduler']}:8786"
+_S3_SERVER = (
+    f"weed server -dir=. -ip=127.0.0.1 -master.telemetry=false -volume.max=100 -s3 -s3.port=9000 "
+    f"-s3.ip.bind={HOSTS['s3']} -master.volumeSizeLimitMB=512"
+).split()
 _CUT_SECONDS = 15
 # What happens when a stage has done this many tasks.
 _FAULTS = {
@@ -78,14 +82,14 @@ class Network:
             "TMPDIR": str(scratch),
             "AWS_ENDPOINT_URL": f"https://{HOSTS['s3']}:9000",
             "AWS_CA_BUNDLE": f"{keys}/s3.pem",
-            "AWS_ACCESS_KEY_ID": host,
-            "AWS_SECRET_ACCESS_KEY": "unused",
+            "AWS_ACCESS_KEY_ID": "test",
+            "AWS_SECRET_ACCESS_KEY": "test",
             "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
         # `ip netns exec` also gives the process mounts of its own.
         own_disk = ["sh", "-c", 'mount -t tmpfs none "$TMPDIR" && cd "$TMPDIR" && exec "$@"', "sh"]
-        within = ["ip", "netns", "exec", f"{self._prefix}-{host}", *own_disk, sys.executable]
+        within = ["ip", "netns", "exec", f"{self._prefix}-{host}", *own_disk]
         options = options or {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         process = subprocess.Popen([*within, *map(str, command)], env=variables, **options)
         self._stack.callback(lambda: (process.kill(), process.wait()))
@@ -100,7 +104,7 @@ class Network:
             "--tls-ca-file",
             self._keys / "ca.pem",
         )
-        return self.start(host, "-m", "dask", role, *arguments, *private, *keys)
+        return self.start(host, sys.executable, "-m", "dask", role, *arguments, *private, *keys)
 
     def start_worker(self, host):
         size = "--nthreads", 1, "--memory-limit", "1.1GiB", "--no-nanny"
@@ -187,27 +191,17 @@ def main():
             capture_output=True,
         )
         (keys / "scratch").mkdir()
-        network = Network(stack, keys)
+        network, script = Network(stack, keys), Path(__file__).resolve()
         network.start(
-            "s3",
-            "-m",
-            "moto.server",
-            "-H",
-            HOSTS["s3"],
-            "-p",
-            9000,
-            "-c",
-            keys / "s3.pem",
-            "-k",
-            keys / "s3.key",
+            "s3", *_S3_SERVER, f"-s3.cert.file={keys}/s3.pem", f"-s3.key.file={keys}/s3.key"
         )
         network.start_dask("scheduler", "scheduler", "--host", _SCHEDULER)
         for host in ("worker1", "worker2"):
             network.start_worker(host)
-        time.sleep(5)
+        time.sleep(20)  # Until the S3 server has elected itself.
 
         driver = network.start(
-            "driver", Path(__file__).resolve(), keys, stdout=subprocess.PIPE, text=True
+            "driver", sys.executable, script, keys, stdout=subprocess.PIPE, text=True
         )
         faults, made = dict(_FAULTS), []
         for line in driver.stdout:

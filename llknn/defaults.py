@@ -42,7 +42,6 @@ class Profile:
     """What the defaults need to know of the training rows, read only if they ask."""
 
     training: TrainingSet
-    n_all_rows: int | None = None  # Where `training` is only a sample of them.
 
     @cached_property
     def _sample(self) -> np.ndarray:
@@ -73,7 +72,7 @@ class Profile:
 
 def resolve(asked: AskedSettings, profile: Profile, device: str = "cpu") -> Settings:
     """Settings with a value in place of each `auto`."""
-    n_rows = profile.n_all_rows or len(profile.training)
+    n_rows = profile.training.n_all_rows or len(profile.training)
     rows_a_class = n_rows / profile.training.n_classes
 
     # With few rows a class, the largest variances (light, pose) are not those between classes.

@@ -22,6 +22,7 @@ class TrainingSet:
     n_classes: int
     groups: np.ndarray | None = None  # The `text_digests` of their groups' names.
     digests: np.ndarray | None = None  # Their `row_digests`, once those have been taken.
+    n_all_rows: int | None = None  # Of the training rows, where these are only a sample of them.
 
     @classmethod
     def of_array(

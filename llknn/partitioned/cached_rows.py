@@ -41,7 +41,7 @@ def bytes_a_row(width: int) -> int:
     return 5 * width + 48
 
 
-def _kin_of(keys: np.ndarray) -> np.ndarray:
+def kin_of(keys: np.ndarray) -> np.ndarray:
     """Rows that agree in either column are of one family."""
     groups = np.where(keys[:, GROUP] == NO_GROUP, keys[:, DIGEST], keys[:, GROUP])
     return np.column_stack([keys[:, DIGEST], groups])
@@ -95,7 +95,7 @@ class CachedRows:
         assert n_probes, "there is no exact search through a cache"
         samples, layout = np.ascontiguousarray(samples, self.dtype), self.layout
         shortlists = Shortlists.empty(forbidden, int(counts[-1]), self.dtype)
-        own_kin = _kin_of(self.keys(forbidden)) if (forbidden != NO_ROW).all() else None
+        own_kin = kin_of(self.keys(forbidden)) if (forbidden != NO_ROW).all() else None
         for visitors in self._finder.visits(samples, n_probes):
             visited = np.flatnonzero(np.diff(visitors.starts)).tolist()
             extents = [extent for cell in visited for extent in layout.extents_of_cell(cell)]
@@ -111,7 +111,14 @@ class CachedRows:
                     NO_KIN if own_kin is None else Kin(held.kin, own_kin),
                     shortlists,
                 )
-        return shortlists.nearest(counts)
+        nearest = shortlists.nearest(counts)
+        # A large family may fill the cells that were probed.
+        is_short = nearest[:, -1] == NO_ROW
+        if own_kin is not None and is_short.any() and n_probes < len(layout.centres):
+            nearest[is_short] = self.search(
+                samples[is_short], counts, forbidden[is_short], 2 * n_probes
+            )
+        return nearest
 
     def gather(self, numbers: np.ndarray) -> np.ndarray:
         rows, places = self.window(numbers, np.float32)
@@ -156,4 +163,4 @@ class CachedRows:
         self.labels[first : first + len(rows)] = keys[:, LABEL]
         places, centre = np.arange(len(rows)), self.layout.centres[cell : cell + 1]
         rounded = RoundedRows.of(rows, centre, Lists(places, bounds))
-        return _Extent(rows, _kin_of(keys), Lists(first + places, bounds), rounded)
+        return _Extent(rows, kin_of(keys), Lists(first + places, bounds), rounded)

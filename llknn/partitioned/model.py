@@ -5,6 +5,7 @@ Its rows are numbered as they are stored. What it hands out is numbered as the t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from llknn.calibrating import calibrate_on
 from llknn.held_out import HeldOut
 from llknn.model import FittedPoint, Model
 from llknn.parallel import batches
-from llknn.partitioned.cached_rows import CachedRows
+from llknn.partitioned.cached_rows import CachedRows, kin_of
 from llknn.partitioned.layout import DIGEST, INPUT_ROW, LABEL
 from llknn.search.recall import TrueNeighbors, choose_probes, distances_to, turns_of
 from llknn.search.shortlists import NO_ROW
@@ -23,6 +24,7 @@ from llknn.solvers.plan import Plan
 # Rows without clusters would need most cells for the usual recall, and each probe is a read.
 MOST_PROBES = 64
 _HELD_OUT_ROWS_A_PART = 256
+_KEYS_A_PART = 1 << 18
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -78,8 +80,7 @@ def with_calibration(model: PartitionedModel) -> PartitionedModel:
     settings = [point.settings for point in model.points]
     count = min(max(each.calibration_rows for each in settings), len(model.rows))
     numbers = np.random.default_rng(settings[0].seed).choice(len(model.rows), count, replace=False)
-    keys = model.keys(numbers)
-    is_judgeable = model.class_sizes[keys[:, LABEL]] > 1
+    is_judgeable = _has_strangers_in_class(model, model.keys(numbers))
 
     def predict(held_out: HeldOut) -> list:
         return model.predict(model.rows.gather(held_out.judged), forbidden=held_out.forbidden)
@@ -91,3 +92,20 @@ def with_calibration(model: PartitionedModel) -> PartitionedModel:
     )
     pairs = zip(model.points, calibrations or [{}] * len(settings), strict=True)
     return replace(model, points=[replace(point, calibrations=own) for point, own in pairs])
+
+
+def _has_strangers_in_class(model: PartitionedModel, keys: np.ndarray) -> np.ndarray:
+    """For the rows with these keys. One whose class is all of its family can only be wrong."""
+    n_rows, own_kin, found = len(model.rows), kin_of(keys), np.zeros(len(keys), bool)
+    starts = range(0, n_rows, _KEYS_A_PART)
+    stored = (model.keys(np.arange(first, min(first + _KEYS_A_PART, n_rows))) for first in starts)
+    for others in chain([keys], stored):  # Most often they vouch for each other.
+        pending = np.flatnonzero(~found & (model.class_sizes[keys[:, LABEL]] > 1))
+        if not len(pending):
+            break
+        kin = kin_of(others)
+        for row in pending:
+            found[row] = (
+                (kin[others[:, LABEL] == keys[row, LABEL]] != own_kin[row]).all(axis=1).any()
+            )
+    return found

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llknn.preprocessing.pca import components_of_scatter
-from llknn.preprocessing.preprocessor import Preprocessor, random_faces
+from llknn.preprocessing.pca import components_of_scatter, regrouped
+from llknn.preprocessing.preprocessor import Preprocessor
 from llknn.settings import Settings
 
 
@@ -21,14 +21,16 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, blocks: Iterable[np.ndarray], settings: Settings) -> "Moments":
+        has_pca = settings.reduce != "none"
+
         def of_block(block: np.ndarray) -> Moments:
             # From its first row, so that a constant column comes to exactly 0.
             centred = np.subtract(block, block[0], dtype=np.float64)
             centred -= (shift := centred.mean(axis=0))
-            scatter = centred.T @ centred if _needs_products(settings) else (centred**2).sum(axis=0)
+            scatter = centred.T @ centred if has_pca else (centred**2).sum(axis=0)
             return cls(np.array([len(block)]), block[0] + shift, scatter)
 
-        return reduce(cls.merge, map(of_block, blocks))
+        return reduce(cls.merge, map(of_block, regrouped(blocks) if has_pca else blocks))
 
     @classmethod
     def merge(cls, *parts: "Moments") -> "Moments":
@@ -41,12 +43,8 @@ class Moments(NamedTuple):
         return cls(count, mean, scatter)
 
 
-def _needs_products(settings: Settings) -> bool:
-    return settings.reduce != "none" or settings.project is not None
-
-
 def fit_to_moments(first_steps: Preprocessor, moments: Moments, settings: Settings) -> Preprocessor:
-    """As `fit_preprocessor` would, for any `reduce` but MFA."""
+    """As `fit_preprocessor` would, without MFA or a projection."""
     n_rows, mean, width = int(moments.n_rows[0]), moments.mean, len(moments.mean)
     covariance, spread, matrix = moments.scatter / n_rows, None, None
     variances = np.diag(covariance) if covariance.ndim == 2 else covariance
@@ -56,17 +54,14 @@ def fit_to_moments(first_steps: Preprocessor, moments: Moments, settings: Settin
         covariance = covariance / (np.outer(spread, spread) if covariance.ndim == 2 else spread**2)
     is_centred = settings.scale == "standard" or settings.reduce != "none"
     if not is_centred:
-        covariance = covariance + (np.outer(mean, mean) if covariance.ndim == 2 else mean**2)
-    if settings.project is not None:
-        matrix = random_faces(settings, width, first_steps.dtype_for(width))
-        covariance = matrix.T @ covariance @ matrix
+        covariance = covariance + mean**2
     if settings.reduce != "none":
         components = components_of_scatter(mean, n_rows * covariance, n_rows, settings.n_components)
-        axes = components.matrix(settings.n_components, settings.whiten)
-        matrix, covariance = axes if matrix is None else matrix @ axes, axes.T @ covariance @ axes
-    length = float(np.sqrt(np.trace(covariance) if covariance.ndim == 2 else covariance.sum())) or 1
-    if matrix is not None:  # Rows end at unit length, so this only keeps their squares in range.
-        matrix, length = matrix / length, 1.0
+        matrix = components.matrix(settings.n_components, settings.whiten)
+        # Rows end at unit length, so a common factor only keeps their squares in range.
+        matrix, length = matrix / (np.sqrt(np.sum(matrix * (covariance @ matrix))) or 1), 1.0
+    else:
+        length = float(np.sqrt(covariance.sum())) or 1
 
     def as_step(values: np.ndarray | None) -> np.ndarray | None:
         return None if values is None else values.astype(first_steps.dtype_for(width))

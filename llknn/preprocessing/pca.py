@@ -71,7 +71,7 @@ def _stream_scatter(
     blocks: Iterable[np.ndarray], n_rows: int, n_columns: int
 ) -> tuple[np.ndarray, np.ndarray]:
     scatter, total, origin = np.zeros((n_columns, n_columns)), np.zeros(n_columns), np.empty(0)
-    for block in _regroup(blocks, n_columns):
+    for block in regrouped(blocks):
         # Sums about a point inside the data do not cancel, however large its offset.
         if not len(origin):
             origin = block.mean(axis=0, dtype=np.float64).astype(block.dtype)
@@ -82,12 +82,12 @@ def _stream_scatter(
     return (origin + total / n_rows).astype(origin.dtype), scatter.astype(origin.dtype, copy=False)
 
 
-def _regroup(blocks: Iterable[np.ndarray], min_rows: int) -> Iterable[np.ndarray]:
+def regrouped(blocks: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
     """Join short blocks, so that each product outweighs adding it to the scatter matrix."""
     held: list[np.ndarray] = []
     for block in blocks:
         held.append(block)
-        if sum(map(len, held)) >= min_rows:
+        if sum(map(len, held)) >= block.shape[1]:
             yield block if len(held) == 1 else np.concatenate(held)
             held = []
     if held:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -110,11 +109,6 @@ def first_steps(training: TrainingSet, settings: Settings) -> Preprocessor:
     )
 
 
-def random_faces(settings: Settings, width: int, dtype: Any) -> np.ndarray:
-    shape = settings.project or width, width
-    return unit_length(np.random.default_rng(settings.seed).standard_normal(shape, dtype)).T
-
-
 # Here and in `complete`, what overflows is refused by name.
 @np.errstate(over="ignore", invalid="ignore")
 def decompose(
@@ -133,7 +127,10 @@ def decompose(
         # Rows end at unit length, so one common factor changes nothing but keeps squares finite.
         front = replace(front, spread=np.full(training.width, magnitude))
     if settings.project is not None:
-        front = replace(front, matrix=random_faces(settings, training.width, first.dtype.type))
+        faces = np.random.default_rng(settings.seed).standard_normal(
+            (settings.project, training.width), first.dtype
+        )
+        front = replace(front, matrix=unit_length(faces).T)
     if settings.reduce == "none":
         return front, None
     blocks = map(front.reduce, training.blocks())

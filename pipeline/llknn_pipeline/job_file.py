@@ -97,4 +97,5 @@ def _make_paths_absolute(table: Table, folder: str) -> None:
 
     for name, value in table.items():
         if name in _PATHS or (name in _PATHS_OR_NAMES and names_a_file(str(value))):
-            table[name] = from_folder(str(value))
+            is_folder_of_parts = name == "export" and str(value).endswith("/")
+            table[name] = from_folder(str(value)) + "/" * is_folder_of_parts

@@ -77,8 +77,8 @@ def stored_rows(model):
         {},
         {"scale": "standard", "whiten": 0.5, "n_components": 9, "lift": True},
         {"power": 0.5, "scale": "unit", "reduce": "none"},
-        {"project": 10, "reduce": "none", "lift": True},
-        {"project": 10, "scale": "standard"},
+        {"reduce": "none", "lift": True},
+        {"reduce": "none", "scale": "standard", "lift": True},
     ],
 )
 def test_the_rows_are_preprocessed_as_one_task_would(large, tmp_path, monkeypatch, settings):
@@ -220,6 +220,18 @@ def test_groups_are_held_out_of_the_calibration_and_the_audit(tmp_path):
         assert all(groups[other] != groups[own] for other in others)
 
 
+def test_families_that_fill_many_cells_are_judged_by_the_others(tmp_path):
+    """Each site lies apart from the others. Class 3 has only one, so it cannot be judged."""
+    sites = np.arange(N_ROWS) % 7
+    rows = clustered(N_ROWS, WIDTH, n_classes=7, spread=0.1)[0] + 9 * np.eye(4, WIDTH)[sites // 2]
+    np.savez(tmp_path / "train.npz", X=rows, y=sites // 2, site=sites)
+    pipeline.fit(tmp_path / "train.npz", groups="site", out=tmp_path / "model")
+    assert pipeline.audit(tmp_path / "model")["contradicted"] == 0
+    np.save(tmp_path / "new.npy", rows[:50] + 0.01)
+    pipeline.predict(tmp_path / "model", tmp_path / "new.npy", out=tmp_path / "run")
+    assert result(tmp_path / "run", "top_probability")[:, 0, 0].min() > 0.95
+
+
 @pytest.mark.parametrize("n_added", [60, 3000])
 def test_add_writes_only_what_is_new(large, tmp_path, little_memory, n_added):
     more = clustered(n_added + 50, WIDTH, n_classes=1, seed=5)[0].astype(np.float32) + 5
@@ -283,4 +295,9 @@ def test_an_export_of_parts_holds_the_files_rows_in_order(files, cli):
 
     (files / "labels/notes.txt").write_text("mine")
     assert "holds other files" in cli.refusal(*evaluation, "--export", files / "labels")
+    new = "--export", f"{files}/new/"
+    assert "--out outside it" in cli.refusal(*evaluation, *new, "--out", files / "new/run")
+    (files / "job.toml").write_text('data = "train.npz"\nexport = "of-job/"')
+    cli("run", files / "job.toml")
+    assert (files / "of-job/_SUCCESS").exists()
     assert "is an input" in cli.refusal(*evaluation, "--export", f"{files}/")

@@ -16,7 +16,11 @@ _EXPORT_ENDINGS = (".csv", ".parquet", ".jsonl")
 
 
 def checked_export(
-    target: Location | None, inputs: Iterable[object], *, may_be_folder: bool = True
+    target: Location | None,
+    inputs: Iterable[object],
+    out: Location | None = None,
+    *,
+    may_be_folder: bool = True,
 ) -> str | None:
     """The absolute location of a file, or of a folder of parts with a slash at its end."""
     if target is None:
@@ -33,6 +37,10 @@ def checked_export(
                 "of Parquet parts"
             )
         return checked_file(target, _EXPORT_ENDINGS, inputs)
+    if out is not None and lies_in(absolute(out), location):
+        raise InputError(
+            f"the folder {location} is for the export's parts alone; give an --out outside it"
+        )
     inputs = list(inputs)
     checked_file(f"{location}/{SUCCESS}", ("",), inputs)
     for source in _sources(inputs):

@@ -97,6 +97,7 @@ def run_evaluation(job: Evaluation, on_progress: Progress | None) -> RunResult:
             summary = execute(run, space.runner, space.device, space.on_progress, ways)
             finishing.finish(run, summary, facts, seconds, began)
 
+        finishing.tidy(run)
         result = run.metrics()
         if export:
             with space.stage("export"):
@@ -132,7 +133,7 @@ def _checked_export(job: Evaluation) -> str | None:
         return None
     test_labels = options.test_labels and second_files.file_named_by(options.test_labels)
     inputs = [job.data, options.test, *second_files.find(job.read).values(), test_labels]
-    return checked_export(options.export, inputs)
+    return checked_export(options.export, inputs, options.out)
 
 
 def _read_data(job: Evaluation, space: Workspace) -> tuple[Dataset, Dataset | None]:

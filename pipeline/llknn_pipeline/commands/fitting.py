@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -92,14 +91,15 @@ def _fit_partitioned(
     space: Workspace, request: Request, dataset: Dataset, point: Point, planned: AskedSettings
 ) -> None:
     n_rows, columns = dataset.n_train or dataset.n_rows, dataset.form.width
-    task_bytes = memory.partitioned_fit_bytes(memory.Shape.before_fit(n_rows, columns, planned))
+    task_bytes = memory.partitioned_fit_bytes(
+        memory.Shape.before_fit(n_rows, columns, planned), planned
+    )
     trial_bytes = memory.tuning_bytes(n_rows, columns, planned) if request.tune else 0
     space.check_cluster([dataset.location], 0, max(task_bytes, trial_bytes))
     space.begin(request)
 
     def choose(sample: TrainingSet) -> list[AskedSettings]:
-        # The sample is too small to tell what `auto` makes of `neighbors`.
-        return [_tuned(space, replace(point, settings=planned), sample, is_partitioned=True)]
+        return [_tuned(space, point, sample, is_partitioned=True)]
 
     _partitioned(space).fit(dataset, n_rows, [planned], choose=choose if request.tune else None)
 
@@ -177,7 +177,7 @@ def _add_rows(space: Workspace, request: Request, old: ModelStore, dataset: Data
     n_added, inputs = dataset.n_train or dataset.n_rows, [old.location, dataset.location]
     if old.partition:
         shape = memory.Shape(old.n_rows + n_added, 0, old.width)  # No moments are taken.
-        space.check_cluster(inputs, 0, memory.partitioned_fit_bytes(shape))
+        space.check_cluster(inputs, 0, memory.partitioned_fit_bytes(shape, old.points[0].settings))
         space.begin(request)
         _partitioned(space).add(old, dataset, n_added)
         return

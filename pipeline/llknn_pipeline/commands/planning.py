@@ -218,7 +218,7 @@ def _check_cluster(
         if memory.is_partitioned(
             n_rows, columns, points
         ):  # Its blocks are checked once it is made.
-            tasks.append(memory.partitioned_fit_bytes(shape))
+            tasks.append(memory.partitioned_fit_bytes(shape, points[0]))
             tasks.append(memory.tuning_bytes(n_rows, columns, points[0]) * job.options.tune)
             continue
         if job.options.tune:  # Each point may come to have a kernel of its own.

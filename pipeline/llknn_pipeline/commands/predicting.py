@@ -97,7 +97,9 @@ def predict(
         )
     stored = ModelStore.open(absolute(model))
     if export is not None:
-        export = checked_export(export, [data, *second_files.find(read).values(), *stored.sources])
+        export = checked_export(
+            export, [data, *second_files.find(read).values(), *stored.sources], out
+        )
     request = Request(
         task="predict",
         model=stored.digest,
@@ -141,6 +143,7 @@ def predict(
             summary = execute(run, space.runner, device, space.on_progress, ways)
             finishing.finish(run, summary, facts, seconds, began)
 
+        finishing.tidy(run)
         result = run.metrics()
         if out is not None:
             result["run"] = run.location

@@ -36,8 +36,8 @@ class Answers:
             np.concatenate([part.digests for part in parts]),
         )
 
-    def as_arrays(self, positions: np.ndarray, seconds: float) -> dict[str, np.ndarray]:
-        """For a `Shuffle`, with their `positions` among the test rows and the time they took."""
+    def as_arrays(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        """For a `Shuffle`, with their `positions` among the test rows."""
         arrays = {"positions": positions, "seen": self.seen, "digests": self.digests}
         for point, prediction in enumerate(self.predictions):
             scores = {rule: verdict.scores for rule, verdict in prediction.verdicts.items()}
@@ -47,7 +47,7 @@ class Answers:
                     arrays[f"{point}.{name}.shape"] = np.array(values.shape)
                 else:
                     arrays[f"{point}.{name}"] = values
-        return arrays | {"seconds": np.array([seconds])}
+        return arrays
 
     @classmethod
     def of_arrays(
@@ -80,13 +80,14 @@ class Routed:
 
     shuffle: Shuffle
     pieces: list[Piece]
+    seconds: float  # Its share of the time that that took.
 
-    def collect(self, points: Sequence[FittedPoint]) -> tuple[Answers, float]:
-        """In input order, with the seconds that they took."""
+    def collect(self, points: Sequence[FittedPoint]) -> Answers:
+        """In input order."""
         parts: list[dict] = list(self.shuffle.read(self.pieces, dict))
         in_order = np.argsort(np.concatenate([part["positions"] for part in parts]))
         answers = Answers.stack([Answers.of_arrays(part, points) for part in parts])
-        return answers.take(in_order), sum(float(part["seconds"][0]) for part in parts)
+        return answers.take(in_order)
 
 
 def read_samples(

@@ -39,6 +39,10 @@ def finish(
     if not run.manifest.export_pending:
         run.note_finishing_time()
     run.store.finish()
+
+
+def tidy(run: Run) -> None:
+    """Once it is complete."""
     if any(unit.is_partitioned for unit in run.units):
         remove_shuffle(run.location)
 

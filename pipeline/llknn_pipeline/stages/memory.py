@@ -38,7 +38,7 @@ _MOST_BLOCK_ROWS = 4096
 # A model whose rows take more is partitioned, whatever the cluster, so that all make the same one.
 PARTITIONED_BYTES = 256 << 20
 BUCKET_BYTES = 64 << 20  # Of test rows.
-MEASURING_CACHE_BYTES = 256 << 20
+MEASURING_CACHE_BYTES = 320 << 20
 # A part is read, joined, sorted, encoded and written.
 _PART_COPIES = 6
 _KEYS_BYTES = 32
@@ -207,29 +207,34 @@ def least_fit_bytes(
 
 
 def is_partitioned(n_rows: int, columns: int, points: Sequence[AnySettings]) -> bool:
-    """MFA compares all rows with each other, so it needs them in one place."""
+    """The papers' MFA and random projection are fitted in one place."""
     width = most_dimensions(points[0], n_rows, columns)
     can_be = all(map(_has_neighborhoods, points)) and points[0].reduce != "mfa"
-    return can_be and bare_rows_bytes(n_rows, width) > PARTITIONED_BYTES
+    return (
+        can_be and points[0].project is None and bare_rows_bytes(n_rows, width) > PARTITIONED_BYTES
+    )
 
 
 def advice(points: Sequence[AnySettings], n_rows: int, columns: int) -> str:
     """What to do about a model that must be in memory, if its size is what needs so much."""
-    if not is_partitioned(n_rows, columns, [replace(points[0], neighbors=1, reduce="pca")]):
+    if not is_partitioned(
+        n_rows, columns, [replace(points[0], neighbors=1, reduce="pca", project=None)]
+    ):
         return ""
     needed = [] if all(map(_has_neighborhoods, points)) else ["--neighbors 512"]
     needed += ["--reduce pca"] * (points[0].reduce == "mfa")
+    needed += ["--project none"] * (points[0].project is not None)
     if not needed:
         return ""
     return (
-        ". A model over all rows, or with MFA, must fit in each worker; one that is fitted with "
-        f"{' and '.join(needed)} may be of any size"
+        ". A model over all rows, with MFA or projected, must fit in each worker; one that is "
+        f"fitted with {' and '.join(needed)} may be of any size"
     )
 
 
-def partitioned_fit_bytes(shape: Shape) -> int:
+def partitioned_fit_bytes(shape: Shape, settings: AnySettings) -> int:
     """What the largest task of a partitioned fit holds."""
-    moments = 3 * _DECOMPOSITION_BYTES_AN_ENTRY * shape.columns**2
+    moments = 3 * _DECOMPOSITION_BYTES_AN_ENTRY * shape.columns**2 * (settings.reduce != "none")
     measuring = MEASURING_CACHE_BYTES + 2 * WINDOW_BYTES + _index_of_cells_bytes(shape)
     return _READING_BYTES + max(moments, _PART_COPIES * PART_BYTES, measuring)
 

@@ -80,7 +80,7 @@ def _solve(
     run.store.serves_blocks = stored.store.serves_blocks = dataset.store.serves_blocks = True
     row_numbers = run.row_numbers(unit.split, "test", unit.block(block))
     if isinstance(way, Routed):
-        answers, solve_seconds = way.collect(stored.points)
+        answers, solve_seconds = way.collect(stored.points), way.seconds
         read_at = solved_at = time.perf_counter()
     else:
         model = stored.load(way)

@@ -103,8 +103,9 @@ def copy(source: str, target: str) -> None:
         return
     if not (is_remote(source) or is_remote(target)):
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        with suppress(OSError):  # Another file system, or a link that an earlier try has made.
-            os.link(source, target)
+        with suppress(OSError):  # Such as another file system.
+            if not (os.path.exists(target) and os.path.samefile(source, target)):
+                os.link(source, target)
             return
     if (content := read(source)) is None:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), source)

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from llknn.defaults import most_dimensions
 from llknn.fitting import require_classes
 from llknn.growing import RECALIBRATION_GROWTH
 from llknn.model import Origin
@@ -69,7 +68,8 @@ class PartitionedFit:
     ) -> None:
         """On the first `n_rows` of `dataset`, or on the training rows of a run's `split`."""
         began, shuffle, form = time.perf_counter(), self.shuffle, dataset.form
-        width = most_dimensions(asked[0], n_rows, form.width)
+        shape = memory.Shape.before_fit(n_rows, form.width, asked[0])
+        width = (memory.tuned_shape(shape, asked[0]) if choose else shape).dimensions
         source = self._source(dataset, form, n_rows, width, split)
         n_sampled = max(
             min(_SAMPLED_ROWS, _SAMPLE_BYTES // (4 * form.width)),
@@ -81,7 +81,7 @@ class PartitionedFit:
         require_classes(present)
         asked = choose(found.sample) if choose else asked
 
-        resolved = self._run(partial(preprocessing.resolve_on_sample, found.sample, n_rows, asked))
+        resolved = self._run(partial(preprocessing.resolve_on_sample, found.sample, asked))
         fitted = self._reduce(
             "preprocess",
             [
@@ -137,6 +137,7 @@ class PartitionedFit:
         )
         origin, n_all = old.origin, old.n_rows + n_rows
         is_stale = n_all >= RECALIBRATION_GROWTH * origin.n_calibrated
+        is_stale |= dataset.has_groups and not old.form.group_column
         self.manifest.notes = [
             *dataset.notes,
             f"preprocessing: fitted on the first {origin.n_fitted:,} rows",

@@ -11,7 +11,7 @@ from llknn.model import FittedPoint, Origin
 from llknn.partitioned.cached_rows import LEAST_CACHE_BYTES
 from llknn.partitioned.dividing import NEW_CELL
 from llknn.partitioned.model import PartitionedModel, plan_points, with_calibration
-from llknn.search.recall import MEASURED_ROWS, TrueNeighbors
+from llknn.search.recall import TrueNeighbors
 from llknn.settings import Settings
 from llknn_pipeline.form import Form
 from llknn_pipeline.stages.partitioned.cells import Destinations
@@ -21,6 +21,8 @@ from llknn_pipeline.stores.model import ModelStore, Partition, partitioned_model
 from llknn_pipeline.stores.parts import CELL, PART, SIZE, Cache, Parts
 from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written
 from llknn_pipeline.stores.store import Store
+
+_MEASURED_ROWS = 128  # Each costs the reading of all the cells that it probes.
 
 
 class Classes(NamedTuple):
@@ -72,7 +74,7 @@ def write_layout(
         store.put("class_sizes", classes.sizes, ("class",))
         store.put("label_classes", classes.of_labels, ("label",))
         rows = Parts(store).through(Cache(LEAST_CACHE_BYTES, threads=1))
-        numbers = np.random.default_rng(1).integers(len(rows), size=MEASURED_ROWS)
+        numbers = np.random.default_rng(1).integers(len(rows), size=_MEASURED_ROWS)
         yield _Measured(rows.gather(numbers), np.bincount(extents[:, PART], extents[:, SIZE]))
 
     return shuffle.once("layout", work)

@@ -29,8 +29,8 @@ class _Steps(NamedTuple):
     lift: np.ndarray | None = None
 
 
-def resolve_on_sample(sample: TrainingSet, n_rows: int, asked: list[AskedSettings]) -> Resolved:
-    profile = Profile(sample, n_all_rows=n_rows)
+def resolve_on_sample(sample: TrainingSet, asked: list[AskedSettings]) -> Resolved:
+    profile = Profile(sample)
     points = [resolve(each, profile) for each in asked]
     return Resolved(points, first_steps(sample, points[0]))
 

@@ -56,13 +56,14 @@ def route(
     """For each of the unit's blocks, where its answers are."""
     shuffle = Shuffle(run.location, run.owner_of(unit, stored.digest))
     job = _Routing(shuffle, run.identity, unit, (stored.location, stored.digest), cache)
-    blocks = range(unit.n_blocks)
+    began, blocks = time.perf_counter(), range(unit.n_blocks)
     sent = runner.map(partial(_send_block, job), blocks, on_progress=partial(on_progress, "assign"))
     wanted = max(unit.n_test // _FEWEST_BUCKETS, _FEWEST_BUCKET_ROWS)
     buckets = enumerate(plan_buckets(sent, min(wanted, BUCKET_BYTES // (4 * stored.width))))
     answered = runner.map(partial(_answer, job), buckets, on_progress=partial(on_progress, "solve"))
     by_block = zip(*(each.pieces for each in answered), strict=True)
-    return [Routed(shuffle, [piece for piece in own if piece.n_rows]) for own in by_block]
+    seconds = (time.perf_counter() - began) / unit.n_blocks
+    return [Routed(shuffle, [piece for piece in own if piece.n_rows], seconds) for own in by_block]
 
 
 def _send_block(job: _Routing, block: int) -> Written:
@@ -83,13 +84,12 @@ def _answer(job: _Routing, bucket: tuple[int, list[Piece]]) -> Written:
     (number, pieces), unit = bucket, job.unit
 
     def work(_: Store) -> Iterator[dict[str, np.ndarray]]:
-        began, (run, stored) = time.perf_counter(), job.open()
+        run, stored = job.open()
         model, sent = stored.load(job.cache), job.shuffle.read_joined(pieces, _Sent)
         by_cell = np.argsort(sent.nearest, kind="stable")
         sent = _Sent(*(values[by_cell] for values in sent))
         answers = answer(model, sent.samples, sent.digests, run.request.keep_codes)
-        seconds_a_row = (time.perf_counter() - began) / len(by_cell)
         for own in in_groups(sent.positions // unit.block_rows, unit.n_blocks, unit.n_blocks):
-            yield answers.take(own).as_arrays(sent.positions[own], seconds_a_row * len(own))
+            yield answers.take(own).as_arrays(sent.positions[own])
 
     return job.shuffle.once(f"bucket-{unit.number}-{number}", work)

@@ -14,6 +14,8 @@ from llknn_pipeline.stages.partitioned.source import TrainingSource, group_diges
 from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written
 from llknn_pipeline.stores.store import Store
 
+_RARE_CLASSES = 4  # Of each slice, which are sure of a row in the sample.
+
 
 class Sampled(NamedTuple):
     features: np.ndarray
@@ -59,6 +61,7 @@ def survey(
         width=source.form.width,
         n_classes=int(np.count_nonzero(sizes)),
         groups=whole.sampled_groups,
+        n_all_rows=source.n_rows,
     )
     sums = whole.column_sums.reshape(len(facts), -1).sum(axis=0)
     return Survey(sample, for_cells, sizes, sums / source.n_rows)
@@ -71,7 +74,10 @@ def _survey_slice(
         dataset, row_numbers = source.open(number)
         order = np.random.default_rng(number).permutation(len(row_numbers))
         is_in = [order < math.ceil(share * len(order)) for share in shares]
-        is_sampled, is_in_any, labels = is_in[0], is_in[0] | is_in[1], dataset.labels(row_numbers)
+        labels = dataset.labels(row_numbers)
+        classes, first_rows, sizes = np.unique(labels, return_index=True, return_counts=True)
+        is_in[0][first_rows[np.argsort(sizes, kind="stable")[:_RARE_CLASSES]]] = True
+        is_sampled, is_in_any = is_in[0], is_in[0] | is_in[1]
         sampled, sums, first = [], np.zeros(source.form.width), 0
         for block in dataset.blocks_like(source.form, row_numbers):
             sampled.append(block[is_in_any[first : first + len(block)]])
@@ -80,7 +86,7 @@ def _survey_slice(
             first += len(block)
         yield from (Sampled(np.concatenate(sampled)[own[is_in_any]]) for own in is_in)
         groups = group_digests(dataset, row_numbers[is_sampled])
-        yield _Facts(labels[is_sampled], *np.unique(labels, return_counts=True), sums, groups)
+        yield _Facts(labels[is_sampled], classes, sizes, sums, groups)
 
     return shuffle.once(f"survey-{number}", work)
 
