@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import gc
 import io
 import json
 import os
@@ -18,6 +19,7 @@ from PIL import Image
 
 import llknn_pipeline as pipeline
 from llknn import InputError
+from llknn_pipeline import storage
 from llknn_pipeline.errors import StorageError, StoreInUseError
 from llknn_pipeline.readers import source
 from llknn_pipeline.storage import lease
@@ -287,3 +289,20 @@ def test_a_block_costs_few_requests(files, bucket):
 
     requests(1)  # What is read once is then at hand.
     assert (len(requests(10)) - len(requests(2))) / 8 <= 17
+
+
+def test_requests_leave_no_thread_locals_to_collect(bucket):
+    """Collecting one under Dask's profiler can freeze a worker."""
+
+    def count():
+        return sum(isinstance(each, threading.local) for each in gc.get_objects())
+
+    storage.files.write(f"{bucket.url}/file", b"content")
+    gc.disable()
+    try:
+        before = count()
+        for _ in range(20):
+            assert storage.files.read(f"{bucket.url}/file") == b"content"
+        assert count() <= before
+    finally:
+        gc.enable()

@@ -4,6 +4,7 @@ import errno
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from llknn.errors import InputError
@@ -80,19 +81,14 @@ def request(
     allowed = _HURRIED_SECONDS if began < _hurry_ends else _deadline_seconds
     allowed += n_bytes / _SLOWEST_BYTES_A_SECOND
 
-    def attempt() -> Any:
+    def attempt(_allowed: float) -> Any:
         before_each_try()
         if filesystem.async_impl:  # Its calls can be cancelled.
             keywords["timeout"] = max(began + allowed - time.monotonic(), 0.1)
         return getattr(filesystem, method)(*paths, *arguments, **keywords)
 
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_may_pass),
-        stop=tenacity.stop_before_delay(allowed),
-        wait=tenacity.wait_random_exponential(0.1, max=min(2, allowed / 10)),
-    )
     try:
-        return retrying(attempt)
+        return _retrying()(attempt, allowed)
     except tenacity.RetryError as gave_up:
         _hurry_ends = time.monotonic() + _HURRY_LASTS_SECONDS
         last = gave_up.last_attempt.exception()
@@ -105,6 +101,22 @@ def request(
         raise
     except Exception as error:
         raise StorageError(f"storage failed at {location}: {one_line(error)}") from error
+
+
+@cache
+def _retrying() -> Any:
+    """For a function whose one argument is the seconds that it may be tried.
+
+    One serves all requests. Each holds a `threading.local`, and in Python 3.11.7 a process freezes
+    for good if it collects one of those while Dask's profiler is listing its threads.
+    """
+    import tenacity
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_may_pass),
+        stop=lambda state: tenacity.stop_before_delay(state.args[0])(state),
+        wait=lambda state: tenacity.wait_random_exponential(0.1, min(2, state.args[0] / 10))(state),
+    )
 
 
 def _may_pass(error: BaseException) -> bool:
