@@ -131,8 +131,8 @@ def drive(keys):
 
     store = s3fs.S3FileSystem()
     store.mkdir("bucket")
-    block = large_data.clusters()
-    for name, n_rows in {"train": 700_000, "test": 100_000}.items():
+    block = large_data.clusters(100)
+    for name, n_rows in {"train": 700_000, "test": 40_000}.items():
         large_data.write_zarr(f"{name}.zarr", block, n_rows, is_test=name == "test")
         pipeline.import_data(f"{name}.zarr", f"s3://bucket/{name}")
     tls = {"tls_ca_file": "ca.pem", "tls_cert": "client.pem", "tls_key": "client.key"}
@@ -198,7 +198,7 @@ def main():
         network.start_dask("scheduler", "scheduler", "--host", _SCHEDULER)
         for host in ("worker1", "worker2"):
             network.start_worker(host)
-        time.sleep(20)  # Until the S3 server has elected itself.
+        time.sleep(10)  # Until the S3 server has elected itself.
 
         driver = network.start(
             "driver", sys.executable, script, keys, stdout=subprocess.PIPE, text=True

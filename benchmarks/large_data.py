@@ -49,17 +49,17 @@ def distorted_fashion():
     return block
 
 
-def clusters():
-    """Likewise: 2,000 overlapping clusters of 16 dimensions each, and 100 classes."""
+def clusters(count=2000):
+    """Likewise: clusters of 16 dimensions each, and 100 classes."""
     random = np.random.default_rng(0)
-    centres = random.standard_normal((2000, 1, WIDTH), np.float32)
-    axes = random.standard_normal((2000, 16, WIDTH), np.float32) / 4
+    centres = random.standard_normal((count, 1, WIDTH), np.float32)
+    axes = random.standard_normal((count, 16, WIDTH), np.float32) / 4
 
     def block(number, is_test):
         random = np.random.default_rng([number, is_test])
-        latent = random.standard_normal((2000, 25, 16), np.float32)
+        latent = random.standard_normal((count, 50_000 // count, 16), np.float32)
         # A plane divides each cluster between two classes.
-        labels = (np.arange(2000)[:, None] + (latent[:, :, 0] > 1)) % 100
+        labels = (np.arange(count)[:, None] + (latent[:, :, 0] > 1)) % 100
         order = random.permutation(labels.size)
         return (centres + latent @ axes).reshape(-1, WIDTH)[order], labels.ravel()[order]
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.decomposition import PCA
-from threadpoolctl import threadpool_limits
 
 import llknn_pipeline as pipeline
 from llknn import LLKNNClassifier, LLKNNCoder
@@ -90,34 +89,6 @@ def long_test_sets(data, scratch):
     print_table(["test rows", "seconds", "peak GiB", "report s", "report MB"], rows)
 
 
-def million(data, scratch):
-    """1,000,000 x 256 training rows: shifted copies of Fashion-MNIST, reduced by one PCA."""
-    work = workload("large", data)
-    reducer = PCA(256, svd_solver="covariance_eigh").fit(np.sqrt(work.training))
-    images = np.sqrt(work.training).reshape(-1, 28, 28)
-    shifts = sorted(np.ndindex(5, 5), key=lambda at: abs(at[0] - 2) + abs(at[1] - 2))[:17]
-    copies = (np.roll(images, (a - 2, b - 2), (1, 2)).reshape(-1, 784) for a, b in shifts)
-    training = np.concatenate([reducer.transform(copy) for copy in copies])[:1_000_000]
-    np.savez(scratch / "train.npz", X=training, y=np.tile(work.labels, 17)[:1_000_000])
-    samples = reducer.transform(np.sqrt(work.test[:512]))
-    np.save(scratch / "test.npy", samples)
-    with threadpool_limits(1):
-        out = np.ones((128, len(training)), np.float32)  # Page faults are not the product's cost.
-        product = best_of(2, np.matmul, samples[:128], training.T, out=out) / 128
-    del training, out
-    settings = {"power": 1, "scale": "none", "reduce": "none", "lam": 0.05, "calibration_rows": 256}
-    fitted = command(
-        "fit", scratch / "train.npz", "--out", scratch / "model", *as_options(settings).split()
-    )
-    predict = ["predict", scratch / "model", scratch / "test.npy", "--out", scratch / "run"]
-    _, peak, printed = command(*predict, "--workers", 1, "--json")
-    result = json.loads(printed)
-    each = result["seconds"]["solve"] / len(samples)
-    figures = [*fitted[:2], 1000 * each, each / product, peak]
-    header = ["fit s", "fit GiB", "ms a sample", "products", "predict GiB", "largest gap"]
-    print_table(header, [[*(f"{figure:.2f}" for figure in figures), f"{result['max_gap']:.1e}"]])
-
-
 def preprocessing(data, scratch):
     """Fitting steps 1 to 4 against scikit-learn's fastest `PCA.fit_transform`, on all cores."""
     rows = []
@@ -193,7 +164,6 @@ if __name__ == "__main__":
             fashion,
             interfaces,
             long_test_sets,
-            million,
             preprocessing,
             many_classes,
             mfa_sizes,

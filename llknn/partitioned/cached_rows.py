@@ -128,7 +128,10 @@ class CachedRows:
         distinct, places = compact_window(numbers)
         rows: np.ndarray = np.empty((len(distinct), self.width), dtype)
         pieces = self.layout.split(distinct)
-        for (extent, piece), held in zip(pieces.items(), self._fetch(list(pieces)), strict=True):
+        with self._lock:  # Those at hand go first, before reading the others pushes them out.
+            extents = sorted(pieces, key=lambda extent: extent not in self._cache)
+        for extent, held in zip(extents, self._fetch(extents), strict=True):
+            piece = pieces[extent]
             rows[piece] = held.rows[distinct[piece] - self.layout.starts[extent]]
         return rows, places
 
