@@ -77,7 +77,8 @@ def main(folder, kind="fashion"):
             record(f"import, {name}", "import", source, folder / name, n_rows=n_rows)
             shutil.rmtree(source)
 
-    for name, n_workers in [("small", 2), ("large", 1), ("large", 2)]:
+    alone = [("large", 1)] * (kind == "fashion")  # A fit's time hardly depends on the data.
+    for name, n_workers in [("small", 2), *alone, ("large", 2)]:
         (folder / "cluster.toml").write_text(_CLUSTER.format(n_workers))
         cluster, model = ("--cluster", folder / "cluster.toml"), folder / f"{name}-model"
         for old in (model, folder / "run"):
@@ -88,6 +89,9 @@ def main(folder, kind="fashion"):
             outputs = "--out", folder / "run", "--export", f"{folder}/labels/"
             predict = "predict", model, folder / "test", *outputs, *cluster
             record(f"predict, {name}, 2 workers", *predict, n_rows=_SIZES["test"])
+    shutil.rmtree(folder / "run")
+    whole = "predict", folder / "small-model", folder / "test", *outputs, "--cluster", "local"
+    record("predict, small, held whole", *whole, "--workers", 2, n_rows=_SIZES["test"])
     print(hardware(), "\n")
     header = ["job", "s", "µs a row", "driver GiB", "worker GiB", "GB read", "accuracy"]
     print_table(header, rows)

@@ -56,7 +56,9 @@ def fit_to_moments(first_steps: Preprocessor, moments: Moments, settings: Settin
     if not is_centred:
         covariance = covariance + mean**2
     if settings.reduce != "none":
-        components = components_of_scatter(mean, n_rows * covariance, n_rows, settings.n_components)
+        # In the rows' own precision, which decides what is only rounding, and within its range.
+        relative = (covariance / (np.trace(covariance) or 1)).astype(first_steps.dtype_for(width))
+        components = components_of_scatter(mean, relative, n_rows, settings.n_components)
         matrix = components.matrix(settings.n_components, settings.whiten)
         # Rows end at unit length, so a common factor only keeps their squares in range.
         matrix, length = matrix / (np.sqrt(np.sum(matrix * (covariance @ matrix))) or 1), 1.0

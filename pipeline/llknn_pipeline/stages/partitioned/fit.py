@@ -99,12 +99,7 @@ class PartitionedFit:
                 source, form=replace(form, column_means=tuple(found.column_means.tolist()))
             )
         draft, measured = self._sort(
-            Sorting(
-                shuffle,
-                source,
-                destinations,
-                Held(),
-            ),
+            Sorting(shuffle, source, destinations, Held()),
             Classes(names, found.class_sizes[present], match_classes(dataset.classes, names)),
             resolved.points,
             Origin(n_fitted=n_rows, n_calibrated=n_rows, asked=asked[0]),
@@ -117,17 +112,7 @@ class PartitionedFit:
         assert old.partition
         source = self._source(dataset, old.form, n_rows, old.width, split=None)
         found = survey(self.shuffle, source, len(dataset.classes), (0, 0), self._map("survey"))
-        present, parts = np.flatnonzero(found.class_sizes), old.parts
-        names, of_old, of_present = joined_classes(
-            old.classes, [dataset.classes[i] for i in present]
-        )
-        of_added = np.full(len(dataset.classes), -1)
-        of_added[present] = of_present
-        sizes = np.bincount(
-            np.r_[of_old, of_present], np.r_[parts.class_sizes, found.class_sizes[present]]
-        )
-        of_labels = np.r_[np.append(of_old, -1)[parts.label_classes], of_added]
-
+        parts = old.parts
         held = Held(
             n_rows=old.n_rows,
             n_labels=len(parts.label_classes),
@@ -144,7 +129,7 @@ class PartitionedFit:
         ]
         draft, measured = self._sort(
             Sorting(self.shuffle, source, partial(cells_of_model, old.location, old.digest), held),
-            Classes(names, sizes.astype(np.int64), of_labels),
+            _classes_after_adding(old, dataset.classes, found.class_sizes),
             [point.settings for point in old.points],
             replace(origin, n_calibrated=n_all) if is_stale else origin,
             old,
@@ -177,10 +162,8 @@ class PartitionedFit:
         facts = shuffle.read_joined([each.pieces.pop(0) for each in slices], SliceFacts)
         buckets = plan_buckets(slices, source.slice_rows)
         parts = self._map("sort")(partial(sorting.make_part, job), enumerate(buckets))
-        named, pieces = (
-            (old.location, old.digest) if old else None,
-            [each.pieces[0] for each in parts],
-        )
+        named = (old.location, old.digest) if old else None
+        pieces = [each.pieces[0] for each in parts]
         layout = self._run(
             partial(indexing.write_layout, shuffle, job.destinations, classes, pieces, named)
         )
@@ -242,6 +225,17 @@ class PartitionedFit:
 
         self.on_progress(stage, 0, len(graph))
         return self.runner.run(graph, "finish", on_done=on_done)
+
+
+def _classes_after_adding(old: ModelStore, names: list[str], sizes: np.ndarray) -> Classes:
+    """`names` are the added dataset's classes, and `sizes` their added rows, which may be none."""
+    present = np.flatnonzero(sizes)
+    joined, of_old, of_present = joined_classes(old.classes, [names[index] for index in present])
+    of_added = np.full(len(names), -1)
+    of_added[present] = of_present
+    totals = np.bincount(np.r_[of_old, of_present], np.r_[old.parts.class_sizes, sizes[present]])
+    of_old_labels = np.append(of_old, -1)[old.parts.label_classes]  # -1 stays as it is.
+    return Classes(joined, totals.astype(np.int64), np.r_[of_old_labels, of_added])
 
 
 def _copy(source: str, target: str, key: str) -> None:
