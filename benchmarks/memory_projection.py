@@ -53,7 +53,8 @@ def main():
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for name, arguments in jobs(Path(sys.argv[1]), Path(folder)).items():
-            projected, peak = projected_and_peak(*arguments, "--workers", 1)
+            over_all = ["--neighbors", "all"] * (arguments[0] not in ("audit", "add"))
+            projected, peak = projected_and_peak(*arguments, *over_all, "--workers", 1)
             rows.append([name, f"{projected / 2**30:.2f}", f"{peak / 2**30:.2f}"])
             print(*rows[-1], file=sys.stderr)
     print_table(["Job", "Projected, GiB", "Peak, GiB"], rows)

@@ -130,19 +130,19 @@ def interfaces(_data, scratch):
     model = LLKNNClassifier().fit(training, labels)
     rows = [["estimator", "", _micros(best_of(2, model.predict, test), test), ""]]
     del model, training
-    for name, part in {"few": test[:64], "all": test}.items():
+    for name, part in {"few": test[:256], "all": test}.items():
         np.save(scratch / f"{name}.npy", part)
 
     def predict(name, *options):
         arguments = scratch / "model", scratch / f"{name}.npy", "--export", scratch / "out.parquet"
-        runs = [command("predict", *arguments, *options, "--json") for _ in range(3)]
+        runs = [command("predict", *arguments, *options, "--json") for _ in range(2)]
         return min((json.loads(out)["seconds"]["wall"], whole, peak) for whole, peak, out in runs)
 
     for cluster in ("threads", "local"):
         for workers in (1, 2):
             options = "--cluster", cluster, "--workers", workers
             # A block for each worker, since each must load the model.
-            _, start_up, _ = predict("few", *options, "--block-rows", 16)
+            _, start_up, _ = predict("few", *options, "--block-rows", 64)
             _, seconds, peak = predict("all", *options)
             figures = f"{start_up:.1f}", _micros(seconds - start_up, test), f"{peak:.1f}"
             rows.append([f"CLI, {cluster}, {workers}", *figures])
