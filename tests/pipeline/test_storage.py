@@ -295,7 +295,7 @@ def test_requests_leave_no_thread_locals_to_collect(bucket):
     """Collecting one under Dask's profiler can freeze a worker."""
 
     def count():
-        return sum(isinstance(each, threading.local) for each in gc.get_objects())
+        return sum(type(each) is threading.local for each in gc.get_objects())
 
     storage.files.write(f"{bucket.url}/file", b"content")
     gc.disable()
