@@ -40,3 +40,9 @@ def class_value(name: str) -> object:
     if re.fullmatch(r"[+-]?\d+(\.\d*)?([eE][+-]?\d{1,3})?", name):
         return Decimal(name)
     return unicodedata.normalize("NFC", name)
+
+
+def respelled(names: list[str], known: list[str]) -> list[str]:
+    """Each of `names` in its `known` spelling, where it has one."""
+    matched = zip(names, match_classes(names, known), strict=True)
+    return [known[at] if at >= 0 else name for name, at in matched]

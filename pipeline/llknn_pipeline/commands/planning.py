@@ -215,9 +215,8 @@ def _check_cluster(
     for (n_rows, _), points in fits.items():
         shape = memory.Shape.before_fit(n_rows, columns, points[0])
         advice = advice or memory.advice(points, n_rows, columns)
-        if memory.is_partitioned(
-            n_rows, columns, points
-        ):  # Its blocks are checked once it is made.
+        if memory.is_partitioned(n_rows, columns, points):
+            # Only its fit counts. Its blocks get a cache that is sized for the workers.
             tasks.append(memory.partitioned_fit_bytes(shape, points[0]))
             tasks.append(memory.tuning_bytes(n_rows, columns, points[0]) * job.options.tune)
             continue

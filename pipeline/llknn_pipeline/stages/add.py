@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from llknn.growing import grow_model
-from llknn_pipeline.class_names import match_classes, sort_classes
+from llknn_pipeline.class_names import match_classes, respelled, sort_classes
 from llknn_pipeline.stages.fit import training_set
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import ModelManifest
@@ -38,8 +38,7 @@ def add_rows(
 
 def joined_classes(old: list[str], added: list[str]) -> tuple[list[str], np.ndarray, np.ndarray]:
     """All classes, and the places there of the `old` and the `added`. Old spellings are kept."""
-    matched = zip(added, match_classes(added, old), strict=True)
-    added = [old[at] if at >= 0 else name for name, at in matched]
+    added = respelled(added, old)
     classes = sort_classes({*old, *added})
     return classes, match_classes(old, classes), match_classes(added, classes)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from llknn.fitting import fit_model
 from llknn.settings import AskedSettings
-from llknn.training_set import TrainingSet, text_digests
+from llknn.training_set import TrainingSet
 from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.form import Form
 from llknn_pipeline.stores.dataset import Dataset
@@ -36,7 +36,7 @@ def training_set(
         labels=labels.astype(np.int32),
         width=form.width,
         n_classes=len(present),
-        groups=text_digests(dataset.groups(row_numbers).tolist()) if dataset.has_groups else None,
+        groups=dataset.group_digests(row_numbers),
     )
     return training, [dataset.classes[index] for index in present]
 

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from llknn.parallel import batches
+from llknn.training_set import text_digests
 from llknn_pipeline.chunking import rows_per_chunk
-from llknn_pipeline.class_names import match_classes, sort_classes
+from llknn_pipeline.class_names import respelled, sort_classes
 from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.stores.arrays import ChunkCodec, array_metadata
 from llknn_pipeline.stores.digests import fingerprint
@@ -76,6 +77,9 @@ class Dataset:
 
     def groups(self, rows: Rows = slice(None)) -> np.ndarray:
         return self.store.read("groups", rows)
+
+    def group_digests(self, rows: Rows) -> np.ndarray | None:
+        return text_digests(self.groups(rows).tolist()) if self.has_groups else None
 
 
 class DatasetWriter:
@@ -173,13 +177,10 @@ def _as_classes(
     """The sorted classes, and each row's. A test row's class takes its training spelling."""
     training, test = np.split(indices, [n_train or len(indices)])
     known, tested = (sorted({names[at] for at in np.unique(part)}) for part in (training, test))
-    matched = zip(tested, match_classes(tested, known), strict=True)
-    spelling = {name: known[at] if at >= 0 else name for name, at in matched}
-    classes, respelled = (
-        sort_classes({*known, *spelling.values()}),
-        [spelling.get(n, n) for n in names],
-    )
+    spelling = dict(zip(tested, respelled(tested, known), strict=True))
+    classes = sort_classes({*known, *spelling.values()})
+    test_names = [spelling.get(name, name) for name in names]
     number_of = {name: number for number, name in enumerate(classes)}
-    for part, spellings in ((training, names), (test, respelled)):
+    for part, spellings in ((training, names), (test, test_names)):
         part[:] = np.array([number_of.get(name, -1) for name in spellings], np.int32)[part]
     return classes, indices

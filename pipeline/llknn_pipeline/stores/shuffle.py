@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 import safetensors.numpy
 
+from llknn.search.cells import Lists
 from llknn_pipeline.storage import files
 from llknn_pipeline.stores.claim import remove_own_files
 from llknn_pipeline.stores.digests import digest
@@ -112,6 +113,5 @@ def plan_buckets(written: Sequence[Written], most_rows: int) -> list[list[Piece]
 
 def in_groups(cells: np.ndarray, n_cells: int, n_groups: int) -> list[np.ndarray]:
     """The positions in `cells`, for each of `n_groups` equal runs of cells."""
-    groups = cells * n_groups // n_cells
-    order = np.argsort(groups, kind="stable")
-    return np.split(order, np.searchsorted(groups[order], np.arange(1, n_groups)))
+    positions, starts = Lists.of(cells * n_groups // n_cells, n_groups)
+    return np.split(positions, starts[1:-1])

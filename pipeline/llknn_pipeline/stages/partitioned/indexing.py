@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from llknn.model import FittedPoint, Origin
-from llknn.partitioned.cached_rows import LEAST_CACHE_BYTES
+from llknn.partitioned.cached_rows import LEAST_CACHE_BYTES, CachedRows
 from llknn.partitioned.dividing import NEW_CELL
 from llknn.partitioned.model import PartitionedModel, plan_points, with_calibration
 from llknn.search.recall import TrueNeighbors
@@ -90,14 +90,16 @@ def nearest_in_part(
 
 def complete_measured(draft: Draft, cache: Cache, measured: Piece, truth: TrueNeighbors) -> None:
     ((samples, _),), (store, parts) = draft.shuffle.read([measured], _Measured), _opened(draft)
-    points = plan_points(parts.through(cache), draft.points, samples, truth)
-    model = _model(draft, parts, points, cache)
-    _write(draft, store, with_calibration(model))
+    model = _model(draft, parts, cache)
+    assert isinstance(model.rows, CachedRows)
+    planned = replace(model, points=plan_points(model.rows, draft.points, samples, truth))
+    ModelStore.write_partitioned(store, with_calibration(planned), draft.form, draft.partition)
 
 
 def complete_as_before(draft: Draft, points: list[FittedPoint]) -> None:
     store, parts = _opened(draft)
-    _write(draft, store, _model(draft, parts, points, Cache(LEAST_CACHE_BYTES, threads=1)))
+    model = replace(_model(draft, parts, Cache(LEAST_CACHE_BYTES, threads=1)), points=points)
+    ModelStore.write_partitioned(store, model, draft.form, draft.partition)
 
 
 def _opened(draft: Draft) -> tuple[Store, Parts]:
@@ -105,10 +107,6 @@ def _opened(draft: Draft) -> tuple[Store, Parts]:
     return store, Parts(store)
 
 
-def _model(draft: Draft, parts: Parts, points: list[FittedPoint], cache: Cache) -> PartitionedModel:
+def _model(draft: Draft, parts: Parts, cache: Cache) -> PartitionedModel:
     model = partitioned_model(parts, cache, draft.destinations().preprocessor, draft.partition)
-    return replace(model, points=points, origin=draft.origin)
-
-
-def _write(draft: Draft, store: Store, model: PartitionedModel) -> None:
-    ModelStore.write_partitioned(store, model, draft.form, draft.partition)
+    return replace(model, origin=draft.origin)

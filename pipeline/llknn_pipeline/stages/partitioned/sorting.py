@@ -13,7 +13,7 @@ from llknn.search.probing import CellFinder
 from llknn.training_set import row_digests
 from llknn_pipeline.stages.add import first_free_id
 from llknn_pipeline.stages.partitioned.cells import Destinations
-from llknn_pipeline.stages.partitioned.source import TrainingSource, group_digests
+from llknn_pipeline.stages.partitioned.source import TrainingSource
 from llknn_pipeline.stores.parts import write_part
 from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written, in_groups
 from llknn_pipeline.stores.store import Store
@@ -75,7 +75,7 @@ def send_slice(sorting: Sorting, number: int) -> Written:
             labels=held.n_labels + dataset.labels(row_numbers),
             input_rows=held.n_rows + source.positions(number).start + np.arange(len(rows)),
             digests=np.concatenate(digests),
-            groups=group_digests(dataset, row_numbers),
+            groups=dataset.group_digests(row_numbers),
         )
         ids = dataset.ids(row_numbers)
         ids = ids if dataset.has_own_ids else ids + held.first_free_id

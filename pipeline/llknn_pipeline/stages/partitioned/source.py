@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llknn.training_set import text_digests
 from llknn_pipeline.errors import RunError
 from llknn_pipeline.form import Form
 from llknn_pipeline.stores.dataset import Dataset
@@ -44,7 +43,3 @@ class TrainingSource:
             return dataset, np.arange(positions.start, positions.stop)
         run = Run.for_task(self.split.location, self.split.identity)
         return dataset, run.row_numbers(self.split.split, "train", positions)
-
-
-def group_digests(dataset: Dataset, row_numbers: np.ndarray) -> np.ndarray | None:
-    return text_digests(dataset.groups(row_numbers).tolist()) if dataset.has_groups else None

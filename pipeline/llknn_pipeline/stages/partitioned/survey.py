@@ -10,7 +10,7 @@ import numpy as np
 
 from llknn.parallel import Map
 from llknn.training_set import TrainingSet
-from llknn_pipeline.stages.partitioned.source import TrainingSource, group_digests
+from llknn_pipeline.stages.partitioned.source import TrainingSource
 from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written
 from llknn_pipeline.stores.store import Store
 
@@ -85,7 +85,7 @@ def _survey_slice(
                 sums += block.sum(axis=0, dtype=np.float64)
             first += len(block)
         yield from (Sampled(np.concatenate(sampled)[own[is_in_any]]) for own in is_in)
-        groups = group_digests(dataset, row_numbers[is_sampled])
+        groups = dataset.group_digests(row_numbers[is_sampled])
         yield _Facts(labels[is_sampled], classes, sizes, sums, groups)
 
     return shuffle.once(f"survey-{number}", work)
