@@ -23,6 +23,7 @@ class TrainingSet:
     groups: np.ndarray | None = None  # The `text_digests` of their groups' names.
     digests: np.ndarray | None = None  # Their `row_digests`, once those have been taken.
     n_all_rows: int | None = None  # Of the training rows, where these are only a sample of them.
+    categorical: tuple[int, ...] = ()  # The columns whose values stand for categories.
 
     @classmethod
     def of_array(
@@ -31,9 +32,12 @@ class TrainingSet:
         labels: np.ndarray,
         n_classes: int,
         groups: np.ndarray | None = None,
+        categorical: tuple[int, ...] = (),
     ) -> "TrainingSet":
-        read = partial(_read_array, features)
-        return cls(read, np.arange(len(features)), labels, features.shape[1], n_classes, groups)
+        read, (n_rows, width) = partial(_read_array, features), features.shape
+        return cls(
+            read, np.arange(n_rows), labels, width, n_classes, groups, categorical=categorical
+        )
 
     def __len__(self) -> int:
         return len(self.row_numbers)
