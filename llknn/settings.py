@@ -187,6 +187,18 @@ class AskedSettings(AskedCoding, AskedReduction):
     mean_top_k: int | Same | None = setting(
         SAME, _count(None, SAME), "The mean rule's own top_k.", DECIDING
     )
+    class_weight: str | None = setting(
+        None,
+        Allowed(words=(None, "balanced")),
+        "With balanced, every class counts the same, however few its training rows.",
+        DECIDING,
+    )
+    min_precision: float | None = setting(
+        None,
+        Allowed(float, 0, 1, above=True, words=(None,)),
+        "Accept only answers that are right at least this often, with 95% confidence.",
+        DECIDING,
+    )
     calibration_rows: int = setting(
         1000,
         Allowed(int, 0),
@@ -235,6 +247,8 @@ class Settings(CodingSettings):
     top_k: int | None
     mean_beta: float | Same
     mean_top_k: int | Same | None
+    class_weight: str | None = None
+    min_precision: float | None = None
     calibration_rows: int
 
 
