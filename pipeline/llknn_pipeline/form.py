@@ -34,6 +34,7 @@ class Form:
     left_out: tuple[str, ...] = ()  # A table's unused columns.
     column_means: tuple[float, ...] | None = None  # A model's, to stand in for absent columns.
     in_float64: bool = False  # Where float32 would blur the features.
+    categorical: tuple[int, ...] = ()  # The features that hold the `category_codes` of text.
 
     def to_json(self) -> dict[str, Any]:
         recipe = {} if self.recipe is None else msgspec.to_builtins(self.recipe)
@@ -51,7 +52,9 @@ class Form:
     def identity(self) -> dict[str, Any]:
         """The JSON that tells one input from another. Stored requests hold its fingerprint."""
         form = replace(self, recipe=self.recipe.identity()) if self.recipe else self
-        return {name: value for name, value in form.to_json().items() if name not in _HINTS}
+        # Forms of format 1 had no such field, and must keep their fingerprints.
+        unsaid = _HINTS if self.categorical else (*_HINTS, "categorical")
+        return {name: value for name, value in form.to_json().items() if name not in unsaid}
 
 
 def plain_name(name: str) -> str:
