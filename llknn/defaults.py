@@ -46,7 +46,7 @@ class Profile:
     @cached_property
     def _sample(self) -> np.ndarray:
         positions = np.linspace(0, len(self.training) - 1, _PROFILE_ROWS).astype(np.int64)
-        return self.training.subset(np.unique(positions)).load()
+        return np.nan_to_num(self.training.subset(np.unique(positions)).load())
 
     @property
     def is_table(self) -> bool:

@@ -19,6 +19,8 @@ def needs_float64(rows: np.ndarray) -> bool:
     if np.can_cast(rows.dtype, np.float32) or not len(rows):
         return False
     rows = rows[:_PROBED_ROWS].astype(np.float64)
+    # A gap takes a value of its own column, which leaves the column's range as it is.
+    rows = np.where(np.isnan(rows), np.nan_to_num(np.fmin.reduce(rows, axis=0)), rows)
     with np.errstate(over="ignore", invalid="ignore"):
         rounded = rows.astype(np.float32)
         is_usable = np.isfinite(rounded).all(axis=1)

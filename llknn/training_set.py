@@ -58,6 +58,14 @@ class TrainingSet:
             digests=None if self.digests is None else self.digests[positions],
         )
 
+    def sample(self, count: int) -> "TrainingSet":
+        """At most `count` of the rows, drawn at random but the same each time."""
+        if count >= len(self):
+            return self
+        return self.subset(
+            np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))
+        )
+
     def after(self, features: np.ndarray) -> "TrainingSet":
         """`features` and then these rows. The caller gives the whole its labels."""
         numbers = np.arange(len(features) + len(self))
@@ -76,10 +84,13 @@ def row_digests(features: np.ndarray) -> np.ndarray:
     """One number a row, equal for rows of equal values, whatever their type."""
     with np.errstate(over="ignore"):
         rows = np.add(features, 0, dtype=np.float32, order="C")  # Adding 0 turns -0 into 0.
+    if np.isnan(rows.min(initial=0)):  # A gap is a gap, whatever its bits.
+        rows[np.isnan(rows)] = np.nan
     digests = np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(rows))
     if not np.can_cast(features.dtype, np.float32):
-        inexact = np.flatnonzero((rows != features).any(axis=1))
+        inexact = np.flatnonzero(((rows != features) & ~np.isnan(rows)).any(axis=1))
         fine = np.add(features[inexact], 0, dtype=np.float64, order="C")
+        fine[np.isnan(fine)] = np.nan
         digests[inexact] = np.fromiter(map(xxhash.xxh3_64_intdigest, fine), np.uint64, len(fine))
     return digests
 

@@ -14,7 +14,8 @@ FOLDERS = {
 # From the bottom up. A file or folder may import from its own layer and from those before it.
 LAYERS = {
     "llknn": [
-        "errors definitions memo parallel precision lapack validation metrics significance",
+        "errors definitions memo parallel precision lapack categories metrics significance",
+        "validation",
         "settings docstrings splits",
         "devices",
         "solvers",

@@ -10,6 +10,7 @@ from llknn.devices.product import FixedOrderProduct
 from llknn.errors import InputError
 from llknn.parallel import batches
 from llknn.precision import is_safe_in_float32, needs_float64
+from llknn.preprocessing.columns import ColumnEncoding, has_gaps
 from llknn.preprocessing.mfa import fisher_directions
 from llknn.preprocessing.pca import TOO_LARGE, Components, gather, principal_components
 from llknn.preprocessing.power import shifted_power
@@ -33,6 +34,7 @@ class Preprocessor:
     matrix: np.ndarray | None = None
     lift: float | None = None
     in_float64: bool = False  # For wide rows too, where float32 would blur a column.
+    encoding: ColumnEncoding | None = None  # Models of format 1 have none.
 
     def __post_init__(self) -> None:
         # BLAS rounds by memory layout, which must be the same once stored and loaded.
@@ -45,6 +47,10 @@ class Preprocessor:
     def reduce(self, rows: np.ndarray, *, alike: bool = False) -> np.ndarray:
         """Steps 1 to 3. With `alike`, a row gets the same bits whatever rows are beside it."""
         rows = rows.astype(self.dtype_for(rows.shape[1]), copy=False)
+        if self.encoding:
+            rows = self.encoding.apply(rows)
+        elif has_gaps(rows):
+            raise InputError("a value is missing, and this model cannot fill it; fit it again")
         rows = shifted_power(rows, self.shift, self.power)
         if self.unit_rows:
             rows = unit_length(rows)
@@ -66,6 +72,8 @@ class Preprocessor:
     @property
     def n_columns(self) -> int | None:
         """The raw rows' width, where a fitted step tells it."""
+        if self.encoding:
+            return len(self.encoding.fills)
         fitted = (part for part in (self.offset, self.spread, self.matrix) if part is not None)
         return next(map(len, fitted), None)
 
@@ -102,10 +110,14 @@ def pca_size(settings: Settings) -> int | None:
 
 
 def first_steps(training: TrainingSet, settings: Settings) -> Preprocessor:
-    """Those that need no fitting."""
+    """Those that a sample of the rows is enough for."""
     is_far_from_zero = training.width > _NARROW and needs_float64(next(iter(training.blocks())))
     return Preprocessor(
-        settings.shift, settings.power, settings.scale == "unit", in_float64=is_far_from_zero
+        settings.shift,
+        settings.power,
+        settings.scale == "unit",
+        in_float64=is_far_from_zero,
+        encoding=ColumnEncoding.fit(training),
     )
 
 
@@ -125,16 +137,16 @@ def decompose(
     magnitude = np.abs(first).max()
     if magnitude and not is_safe_in_float32(magnitude):
         # Rows end at unit length, so one common factor changes nothing but keeps squares finite.
-        front = replace(front, spread=np.full(training.width, magnitude))
+        front = replace(front, spread=np.full(first.shape[1], magnitude))
     if settings.project is not None:
         faces = np.random.default_rng(settings.seed).standard_normal(
-            (settings.project, training.width), first.dtype
+            (settings.project, first.shape[1]), first.dtype
         )
         front = replace(front, matrix=unit_length(faces).T)
     if settings.reduce == "none":
         return front, None
     blocks = map(front.reduce, training.blocks())
-    width = settings.project or training.width
+    width = settings.project or first.shape[1]
     return front, principal_components(blocks, len(training), width, size)
 
 
@@ -170,7 +182,7 @@ def fit_mfa(reduced: np.ndarray, labels: np.ndarray, settings: Settings) -> np.n
 
 def _standardized(front: Preprocessor, training: TrainingSet) -> Preprocessor:
     origin = front.reduce(next(iter(training.blocks())))[0]
-    total, squares = np.zeros(training.width), np.zeros(training.width)
+    total, squares = np.zeros(len(origin)), np.zeros(len(origin))
     for block in training.blocks():
         shifted = np.subtract(front.reduce(block), origin, dtype=np.float64)
         total += shifted.sum(axis=0)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -37,6 +36,7 @@ def training_set(
         width=form.width,
         n_classes=len(present),
         groups=dataset.group_digests(row_numbers),
+        categorical=form.categorical,
     )
     return training, [dataset.classes[index] for index in present]
 
@@ -87,8 +87,5 @@ def _fit_into(
     training, classes = training_set(dataset, row_numbers)
     model = fit_model(training, asked, device, is_kept=is_kept)
     manifest = msgspec.structs.replace(manifest, seconds=time.perf_counter() - began)
-    form = dataset.form
-    if is_kept and form.columns:
-        total = sum(block.sum(axis=0, dtype=np.float64) for block in training.blocks())
-        form = replace(form, column_means=tuple(np.divide(total, len(training)).tolist()))
-    ModelStore.write(location, model, Names(classes, dataset.ids()[row_numbers], form), manifest)
+    names = Names(classes, dataset.ids()[row_numbers], dataset.form)
+    ModelStore.write(location, model, names, manifest)

@@ -15,6 +15,7 @@ from llknn.model import FittedPoint, Model, Origin, Space
 from llknn.partitioned.cached_rows import LEAST_CACHE_BYTES
 from llknn.partitioned.layout import LABEL
 from llknn.partitioned.model import PartitionedModel
+from llknn.preprocessing.columns import ColumnEncoding
 from llknn.preprocessing.preprocessor import Preprocessor
 from llknn.search.cells import Cells
 from llknn.settings import AskedSettings
@@ -27,6 +28,11 @@ from llknn_pipeline.stores.store import Store, open_store, write_group
 
 _AUDIT_SPACE = "before_mfa"
 _STEP_ARRAYS = {"offset": ("column",), "spread": ("column",), "matrix": ("column", "component")}
+_ENCODING_ARRAYS = {
+    "fills": ("raw_column",),
+    "indicator_columns": ("indicator",),
+    "indicator_codes": ("indicator",),
+}
 _SMALL_CACHE = Cache(LEAST_CACHE_BYTES, threads=1)
 _ID_ARRAYS_KEPT = 16
 
@@ -110,7 +116,7 @@ class ModelStore:
             write_group(f"{location}/{_AUDIT_SPACE}")
             description.audit_steps = _write_space(store, f"{_AUDIT_SPACE}/", model.audit_space)
         if model.origin.raw_rows is not None:
-            store.put("raw_rows", model.origin.raw_rows, ("row", "column"))
+            store.put("raw_rows", model.origin.raw_rows, ("row", "raw_column"))
         if model.groups is not None:
             store.put("group_digests", model.groups, ("row",))
         store.put("labels", model.labels.astype(np.int32), ("row",))
@@ -265,11 +271,16 @@ def _write_steps(store: Store, prefix: str, preprocessor: Preprocessor) -> _Step
     for name, dimensions in _STEP_ARRAYS.items():
         if (values := getattr(preprocessor, name)) is not None:
             store.put(prefix + name, values, dimensions)
+    if preprocessor.encoding:
+        for name, dimensions in _ENCODING_ARRAYS.items():
+            store.put(prefix + name, getattr(preprocessor.encoding, name), dimensions)
     return msgspec.convert(preprocessor, _Steps, from_attributes=True)
 
 
 def _read_steps(store: Store, prefix: str, steps: _Steps) -> Preprocessor:
     arrays: dict = {name: _read_if_there(store, prefix + name) for name in _STEP_ARRAYS}
+    if store.has(f"{prefix}fills"):
+        arrays["encoding"] = ColumnEncoding(*(store.read(prefix + n) for n in _ENCODING_ARRAYS))
     return Preprocessor(**msgspec.structs.asdict(steps), **arrays)
 
 

@@ -94,10 +94,6 @@ class PartitionedFit:
         steps = partial(preprocessing.read_steps, shuffle, resolved, fitted)
         destinations = find_cells(shuffle, source, found, steps, self._map("cells"))
         names = [dataset.classes[index] for index in present]
-        if form.columns:
-            source = replace(
-                source, form=replace(form, column_means=tuple(found.column_means.tolist()))
-            )
         draft, measured = self._sort(
             Sorting(shuffle, source, destinations, Held()),
             Classes(names, found.class_sizes[present], match_classes(dataset.classes, names)),

@@ -27,7 +27,6 @@ class _Facts(NamedTuple):
     sampled_labels: np.ndarray
     classes: np.ndarray
     class_sizes: np.ndarray
-    column_sums: np.ndarray
     sampled_groups: np.ndarray | None = None
 
 
@@ -36,7 +35,6 @@ class Survey:
     sample: TrainingSet  # Its labels number the classes that have rows.
     for_cells: tuple[Piece, ...]  # A larger sample, as `Sampled` pieces.
     class_sizes: np.ndarray  # For each of the dataset's classes.
-    column_means: np.ndarray
 
 
 def survey(
@@ -62,9 +60,9 @@ def survey(
         n_classes=int(np.count_nonzero(sizes)),
         groups=whole.sampled_groups,
         n_all_rows=source.n_rows,
+        categorical=source.form.categorical,
     )
-    sums = whole.column_sums.reshape(len(facts), -1).sum(axis=0)
-    return Survey(sample, for_cells, sizes, sums / source.n_rows)
+    return Survey(sample, for_cells, sizes)
 
 
 def _survey_slice(
@@ -78,15 +76,13 @@ def _survey_slice(
         classes, first_rows, sizes = np.unique(labels, return_index=True, return_counts=True)
         is_in[0][first_rows[np.argsort(sizes, kind="stable")[:_RARE_CLASSES]]] = True
         is_sampled, is_in_any = is_in[0], is_in[0] | is_in[1]
-        sampled, sums, first = [], np.zeros(source.form.width), 0
+        sampled, first = [], 0
         for block in dataset.blocks_like(source.form, row_numbers):
             sampled.append(block[is_in_any[first : first + len(block)]])
-            if source.form.columns:  # Their means stand in for absent columns.
-                sums += block.sum(axis=0, dtype=np.float64)
             first += len(block)
         yield from (Sampled(np.concatenate(sampled)[own[is_in_any]]) for own in is_in)
         groups = dataset.group_digests(row_numbers[is_sampled])
-        yield _Facts(labels[is_sampled], classes, sizes, sums, groups)
+        yield _Facts(labels[is_sampled], classes, sizes, groups)
 
     return shuffle.once(f"survey-{number}", work)
 

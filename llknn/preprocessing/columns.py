@@ -1,0 +1,79 @@
+"""The first step: gaps are filled, and each column of categories becomes columns of 0 and 1."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from llknn.training_set import TrainingSet
+
+# The commonest categories get a column each. Any other is like one that was never seen: all zeros.
+_MOST_CATEGORIES, _MOST_INDICATORS = 256, 1024
+_SAMPLED_VALUES, _FEWEST_SAMPLED_ROWS = 1 << 19, 128
+_GAP_CODE = 0  # A gap among categories is a category of its own.
+
+
+@dataclass(frozen=True)
+class ColumnEncoding:
+    """An encoded row has the columns of numbers, and then the indicators."""
+
+    fills: np.ndarray  # For each raw column, what stands in for a gap.
+    indicator_columns: np.ndarray  # For each indicator, its raw column
+    indicator_codes: np.ndarray  # and the category there that switches it on.
+
+    @classmethod
+    def fit(cls, training: TrainingSet) -> "ColumnEncoding":
+        """Medians and the commonest categories, of a sample of the rows."""
+        n_rows = max(_FEWEST_SAMPLED_ROWS, _SAMPLED_VALUES // training.width)
+        sample = training.sample(n_rows).load()
+        fills = _medians(sample)
+        fills[list(training.categorical)] = _GAP_CODE
+        columns, codes = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+        for column in training.categorical:
+            values = np.nan_to_num(sample[:, column], nan=_GAP_CODE).astype(np.float32)
+            found, counts = np.unique(values, return_counts=True)
+            commonest = np.argsort(-counts, kind="stable")[: _share_of(len(training.categorical))]
+            codes.append(found[commonest])
+            columns.append(np.full(len(commonest), column))
+        return cls(fills, np.concatenate(columns), np.concatenate(codes))
+
+    @cached_property
+    def _number_columns(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.fills)), self.indicator_columns)
+
+    @property
+    def width(self) -> int:
+        return len(self._number_columns) + len(self.indicator_codes)
+
+    def apply(self, rows: np.ndarray) -> np.ndarray:
+        """May return `rows` itself."""
+        if has_gaps(rows):
+            rows = np.where(np.isnan(rows), self.fills.astype(rows.dtype), rows)
+        if not len(self.indicator_codes):
+            return rows
+        is_on = (
+            rows.astype(np.float32, copy=False)[:, self.indicator_columns] == self.indicator_codes
+        )
+        return np.hstack([rows[:, self._number_columns], is_on])
+
+
+def has_gaps(rows: np.ndarray) -> bool:
+    return bool(np.isnan(rows.min(initial=0)))
+
+
+def most_encoded_columns(n_columns: int, n_categorical: int) -> int:
+    """A bound on `ColumnEncoding.width`, known before any row is read."""
+    return n_columns + n_categorical * (_share_of(n_categorical) - 1)
+
+
+def _share_of(n_categorical: int) -> int:
+    """The most indicators that each column of categories gets."""
+    return int(np.clip(_MOST_INDICATORS // max(1, n_categorical), 8, _MOST_CATEGORIES))
+
+
+def _medians(sample: np.ndarray) -> np.ndarray:
+    """The lower median of each column's values, or 0 where it has none."""
+    in_order = np.sort(sample.T.copy(), axis=1)  # Gaps come last.
+    n_values = len(sample) - np.isnan(in_order).sum(axis=1)
+    middle = in_order[np.arange(len(in_order)), (n_values - 1) // 2]
+    return np.nan_to_num(middle.astype(np.float64))
