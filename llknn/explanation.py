@@ -10,6 +10,7 @@ from llknn.model import Model
 from llknn.parallel import batches
 from llknn.prediction import Prediction
 from llknn.rules import NO_EVIDENCE
+from llknn.search.shortlists import NO_ROW
 from llknn.settings import for_rule
 
 IdsOf = Callable[[np.ndarray], np.ndarray]  # From places in the training data.
@@ -49,6 +50,26 @@ def explain(
         for batch in batches(samples, model.batch_rows)
         for explanation in _explain_batch(model, batch, classes, top, ids_of)
     ]
+
+
+def leading_rows(model: Model, prediction: Prediction, count: int) -> np.ndarray:
+    """The rows behind each label of the model's first point, (samples, count).
+
+    They are the label's rows with the largest positive coefficients within the cut-off, best
+    first and padded with `NO_ROW`. The prediction's codes must be numbered as the model's rows.
+    """
+    assert prediction.codes is not None
+    settings, codes = model.points[0].settings, prediction.codes.tocoo()
+    supports = (codes.data > 0) & (model.labels[codes.col] == prediction.chosen.labels[codes.row])
+    sample, row, value = codes.row[supports], codes.col[supports], codes.data[supports]
+    best_first = np.lexsort((-value, sample))
+    sample, row = sample[best_first], row[best_first]
+    rank = np.arange(len(sample)) - np.searchsorted(sample, sample)
+    is_shown = rank < min(count, for_rule(settings, settings.rule).top_k or count)
+    rows = np.full((codes.shape[0], count), NO_ROW, np.int64)
+    rows[sample[is_shown], rank[is_shown]] = row[is_shown]
+    rows[prediction.by_nearest_row, 0] = prediction.nearest[prediction.by_nearest_row]
+    return rows
 
 
 def _explain_batch(

@@ -72,6 +72,12 @@ class RuleTally:
         is_tested = counts.support > 0
         return float(np.mean(counts.right[is_tested] / counts.support[is_tested]))
 
+    def macro_f1(self) -> float:
+        """Over the classes that are some row's true or predicted one."""
+        counts = self.per_class()
+        mentions = counts.support + counts.predicted
+        return float(np.mean(2 * counts.right[mentions > 0] / mentions[mentions > 0]))
+
     def top_accuracy(self) -> float:
         return self.top_hits / sum(count for _, _, count in self.confusion)
 
@@ -116,3 +122,35 @@ class Tally:
     def false_activation_ratio(self, n_classes: int) -> float:
         """FAR, its equation 13."""
         return self.false_active / self.n_rows / (n_classes - 1)
+
+
+def margins(scores: np.ndarray) -> np.ndarray:
+    """Of two classes' scores (rows, 2), the second's less the first's."""
+    return scores[:, 1] - scores[:, 0]
+
+
+class Separation(NamedTuple):
+    """How well a score puts the rows of one class above the others."""
+
+    auc: float
+    average_precision: float
+
+    @classmethod
+    def of(cls, is_positive: np.ndarray, scores: np.ndarray) -> "Separation | None":
+        """None unless there are rows of both kinds. Rows with equal scores pass together."""
+        if is_positive.all() or not is_positive.any():
+            return None
+        n_passed, n_positive = counts_above_thresholds(is_positive, scores)
+        recall, n_negative = n_positive / n_positive[-1], n_passed - n_positive
+        auc = np.trapezoid(np.r_[0, recall], np.r_[0, n_negative / n_negative[-1]])
+        return cls(float(auc), float(np.diff(recall, prepend=0) @ (n_positive / n_passed)))
+
+
+def counts_above_thresholds(
+    is_hit: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each distinct score, falling: the rows with at least that, and the hits among them."""
+    order = np.argsort(-scores)
+    falling = scores[order]
+    ends = np.flatnonzero(np.r_[falling[1:] != falling[:-1], True])
+    return ends + 1, np.cumsum(is_hit[order])[ends]

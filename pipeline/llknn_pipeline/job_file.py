@@ -45,6 +45,8 @@ class PredictionJob(_Job):
     model: str
     out: str | None = None
     export: str | None = None
+    probabilities: bool = False
+    evidence: int = 0
     keep_codes: bool = False
     skip_done: str | None = None
     block_rows: int | None = None

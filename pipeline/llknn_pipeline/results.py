@@ -220,6 +220,10 @@ class ExplanationResult(TypedDict):
     classes: list[EvidenceResult]
 
 
+class Explanations(TypedDict):
+    explanations: list[ExplanationResult]  # In the order of the ids that were asked for.
+
+
 class Suspect(TypedDict):
     id: str | int
     label: str

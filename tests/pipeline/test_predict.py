@@ -7,6 +7,7 @@ from llknn import LLKNNClassifier
 from llknn_pipeline.stores.model import ModelStore
 from support.clusters import dask_scheduler
 from support.exports import read_export, save_csv
+from support.input_files import save_images
 from support.oracles import clustered, relative_gaps
 from support.runs import contents
 
@@ -205,3 +206,74 @@ def test_added_rows_are_numbered_after_the_old_ids(cli, tmp_path):
     )
     again = cli("add", tmp_path / "old", tmp_path / "old.csv", "--out", tmp_path / "twice")
     assert "20 ids now name more than one" in again.stdout
+
+
+@pytest.mark.parametrize("ending", [".csv", ".parquet", ".jsonl", "/"])
+def test_probabilities_and_evidence_are_the_estimators_and_explains(cli, files, ending):
+    train, samples = np.load(files / "train.npz"), np.load(files / "test.npz")["X"]
+    ids = [f"t,{at}" for at in range(240)]
+    data = save_csv(files / "train.csv", train["X"], id=ids, label=train["y"])
+    new = save_csv(files / "new.csv", samples)
+    settings = cli.json("fit", data, "--out", files / "model", "--top-k", 3)["settings"]
+    command = ["predict", files / "model", new, "--out", files / "run", "--block-rows", 32]
+    cli(*command, "--probabilities", "--evidence", 4, "--export", f"{files}/labels{ending}")
+    parts = sorted(files.glob("labels/*.parquet")) or [files / f"labels{ending}"]
+    rows = [row for part in parts for row in read_export(part)]
+
+    estimator = LLKNNClassifier(**settings).fit(train["X"], train["y"])
+    chances = [[float(row[f"p_{name}"]) for name in estimator.classes_] for row in rows]
+    np.testing.assert_allclose(chances, estimator.predict_proba(samples), atol=5e-3)
+    explained = pipeline.explain(files / "model", new, id=range(90))["explanations"]
+    for row, why in zip(rows, explained, strict=True):
+        behind = [each["id"] for each in why["classes"][0]["neighbors"] if each["coefficient"] > 0]
+        assert 1 <= len(behind) <= 3
+        assert [row[f"evidence_{at}"] or None for at in (1, 2, 3, 4)] == [*behind, *[None] * 3][:4]
+    assert "evidence was 4, and is now 2" in cli.refusal(
+        *command, "--probabilities", "--evidence", 2
+    )
+
+
+def test_extra_columns_are_stored_only_on_request_and_need_what_they_show(cli, files, model):
+    cli("predict", model, files / "test.npz", "--out", files / "run")
+    assert not {"probabilities", "evidence"} & {f.name for f in (files / "run/results/0").iterdir()}
+    command = [files / "test.npz", "--export", files / "labels.csv"]
+    assert "evidence must be" in cli.refusal("predict", model, *command, "--evidence", -1)
+    cli("fit", files / "train.npz", "--out", files / "bare", "--calibration-rows", 0)
+    assert "no probabilities" in cli.refusal("predict", files / "bare", *command, "--probabilities")
+
+
+def test_a_partitioned_model_names_the_same_evidence(files, monkeypatch):
+    monkeypatch.setattr("llknn_pipeline.stages.memory.PARTITIONED_BYTES", 1000)
+    pipeline.fit(files / "train.npz", out=files / "model", neighbors=32, top_k=5)
+    assert ModelStore.open(str(files / "model")).partition
+    explained = pipeline.explain(files / "model", files / "test.npz", id=range(90))
+    expected = [why["classes"][0]["neighbors"][0]["id"] for why in explained["explanations"]]
+    for name, few_test_rows in (("whole", 0), ("routed", 9)):
+        monkeypatch.setattr("llknn_pipeline.commands.holding._FEW_TEST_ROWS", few_test_rows)
+        out = {"out": files / name, "export": files / f"{name}.parquet", "block_rows": 32}
+        pipeline.predict(files / "model", files / "test.npz", evidence=2, keep_codes=True, **out)
+        assert [row["evidence_1"] for row in read_export(out["export"])] == expected
+        assert (pipeline.load_codes(files / name).toarray()[np.arange(90), expected] > 0).all()
+
+
+def test_explain_takes_several_ids_and_reads_only_their_chunks(cli, tmp_path):
+    rows, labels = clustered(1200, 1024, spread=0.5)
+    np.savez(tmp_path / "train.npz", X=rows[:20], y=labels[:20])
+    np.savez(tmp_path / "new.npz", X=rows, y=labels)
+    cli("fit", tmp_path / "train.npz", "--out", tmp_path / "model")
+    cli("import", tmp_path / "new.npz", tmp_path / "store")
+    (tmp_path / "store/features/c/0/0").unlink()
+    for data in (tmp_path / "new.npz", tmp_path / "store"):
+        command = ["explain", tmp_path / "model", data, "--id", 1199, "--id", 1190]
+        found = cli.json(*command)["explanations"]
+        assert [(why["id"], why["label"]) for why in found] == [(1199, "3"), (1190, "2")]
+        assert "1190 is 2" in cli(*command).stdout
+        assert "no rows with the id '1200'" in cli.refusal(*command, "--id", 1200)
+
+
+def test_explain_decodes_no_other_image(cli, tmp_path):
+    photos = save_images(tmp_path / "photos", ["a/1.png", "a/2.png", "b/3.png", "b/4.png"])
+    cli("fit", photos, "--out", tmp_path / "model")
+    (photos / "a/1.png").write_text("no longer an image")
+    why = cli.json("explain", tmp_path / "model", photos, "--id", "b/3.png")
+    assert (why["id"], why["true_label"]) == ("b/3.png", "b")

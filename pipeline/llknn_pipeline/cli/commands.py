@@ -155,6 +155,10 @@ def fit(**keywords: Any) -> None:
 @click.argument("data")
 @out_run_option
 @export_option
+@click.option("--probabilities", is_flag=True, help="Export a column p_CLASS for every class.")
+@click.option(
+    "--evidence", type=int, metavar="N", help="Export the N training rows behind each label."
+)
 @click.option("--keep-codes", is_flag=True, help="Store the sparse codes in the run.")
 @click.option(
     "--skip-done",
@@ -211,13 +215,22 @@ def report(run: str, out: str | None, as_json: bool) -> None:
 @main.command()
 @click.argument("model")
 @click.argument("data")
-@click.option("--id", required=True, help="The row's id, or its number from 0 if it has none.")
+@click.option(
+    "--id",
+    "row_ids",
+    required=True,
+    multiple=True,
+    help="A row's id, or its number from 0 if it has none. Repeat it for more rows.",
+)
 @click.option("--top", default=3, show_default=True, help="How many classes to show.")
 @json_option
 @read_options
-def explain(**keywords: Any) -> None:
-    """Show the training rows behind one decision."""
-    _work(pipeline.explain, summaries.explanation_summary, **keywords)
+def explain(row_ids: tuple[str, ...], **keywords: Any) -> None:
+    """Show the training rows behind some rows' labels."""
+    if len(row_ids) == 1:
+        _work(pipeline.explain, summaries.explanation_summary, id=row_ids[0], **keywords)
+    else:
+        _work(pipeline.explain, summaries.explanations_summary, id=row_ids, **keywords)
 
 
 @main.command()

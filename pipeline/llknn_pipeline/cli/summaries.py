@@ -10,6 +10,7 @@ from llknn_pipeline.results import (
     DatasetInfo,
     EvidenceResult,
     ExplanationResult,
+    Explanations,
     FinishedRunInfo,
     Info,
     ModelInfo,
@@ -55,6 +56,13 @@ def status_summary(status: Status) -> Lines:
         yield f"Cause: {status['failure']}"
     if status["state"] not in ("complete", "running"):
         yield "Run the same command again to finish it"
+
+
+def explanations_summary(result: Explanations) -> Lines:
+    for number, explanation in enumerate(result["explanations"]):
+        if number:
+            yield from ("", "")
+        yield from explanation_summary(explanation)
 
 
 def explanation_summary(result: ExplanationResult) -> Lines:

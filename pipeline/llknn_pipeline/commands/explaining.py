@@ -1,6 +1,7 @@
-"""`explain`: the training rows behind one decision."""
+"""`explain`: the training rows behind some rows' labels."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
 from typing import Any, cast
@@ -15,11 +16,11 @@ from llknn_pipeline.arguments import Location, Progress, no_progress, report_rea
 from llknn_pipeline.commands.keywords import reading_and_cluster
 from llknn_pipeline.form import column_order
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.results import ExplanationResult
+from llknn_pipeline.results import ExplanationResult, Explanations
 from llknn_pipeline.stages.ingest import ingest
 from llknn_pipeline.stages.intake import Intake
+from llknn_pipeline.stages.named_rows import OnlyIds, rows_with_ids
 from llknn_pipeline.storage.location import absolute
-from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.model import ModelStore
 
 
@@ -27,43 +28,38 @@ def explain(
     model: Location,
     data: Location,
     *,
-    id: str | int,
+    id: str | int | Iterable[str | int],
     top: int = 3,
     on_progress: Progress | None = None,
     **options: Any,
-) -> ExplanationResult:
+) -> ExplanationResult | Explanations:
     """The `top` classes for the row of `data` with this id, and the training rows behind each.
 
-    `options` say how to read `data`.
+    For a list of ids, the result's `explanations` holds one of those for each. Only their rows
+    are stored or decoded. `options` say how to read `data`.
     """
     read, _ = reading_and_cluster(options, ReadOptions)
     top, source = Allowed(int, 1).check("top", top), os.fspath(data)
+    is_one = isinstance(id, str) or not isinstance(id, Iterable)
+    ids = [str(id)] if is_one else [str(each) for each in cast(Iterable, id)]
+    if not ids:
+        raise InputError("explain needs at least one id")
     stored, on_progress = ModelStore.open(absolute(model)), on_progress or no_progress
     with private_folder() as scratch:
-        intake = Intake(on_progress=partial(report_reading, on_progress))
+        intake = Intake(
+            on_progress=partial(report_reading, on_progress), history=OnlyIds(ids, stored.form)
+        )
         dataset = ingest(source, scratch, read, labelled=False, like=stored.form, intake=intake)
-        row = _row_with_id(dataset, str(id), source)
+        rows, place_of_id = np.unique(rows_with_ids(dataset, ids, source), return_inverse=True)
         column_order(dataset.form, stored.form, source)
-        features = next(dataset.blocks_like(stored.form, row))
-        facts = {"id": dataset.ids(row).tolist()[0]}
+        features = np.concatenate(list(dataset.blocks_like(stored.form, rows)))
+        facts = [{"id": name} for name in dataset.ids(rows).tolist()]
         if dataset.has_labels:
-            facts["true_label"] = dataset.classes[dataset.labels(row)[0]]
+            for own, label in zip(facts, dataset.labels(rows), strict=True):
+                own["true_label"] = dataset.classes[label]
     on_progress("solve", 0, 1)
     fitted = stored.load()
-    sample = fitted.preprocess(features)
-    (explanation,) = explain_samples(fitted, sample, stored.classes, top, stored.ids_of)
+    found = explain_samples(fitted, fitted.preprocess(features), stored.classes, top, stored.ids_of)
     on_progress("solve", 1, 1)
-    return cast(ExplanationResult, facts | asdict(explanation))
-
-
-def _row_with_id(dataset: Dataset, wanted: str, source: str) -> np.ndarray:
-    ids = dataset.ids().astype(np.dtypes.StringDType())
-    rows = np.flatnonzero(ids == wanted)
-    if not len(ids):
-        raise InputError(f"{source} has no rows")
-    if len(rows) != 1:
-        raise InputError(
-            f"{source} has {len(rows) or 'no'} rows with the id {wanted!r}; its ids run from "
-            f"{ids[0]!r} to {ids[-1]!r}"
-        )
-    return rows
+    results = [cast(ExplanationResult, facts[at] | asdict(found[at])) for at in place_of_id]
+    return results[0] if is_one else {"explanations": results}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from llknn.definitions import Allowed, values_of
 from llknn.errors import InputError
 from llknn.neighborhoods import cpu_only_note
 from llknn_cluster import ClusterOptions
@@ -19,6 +20,7 @@ from llknn_pipeline.commands.keywords import reading_and_cluster, repeating_comm
 from llknn_pipeline.commands.workspace import Workspace, workspace
 from llknn_pipeline.evaluation import checked_block_rows
 from llknn_pipeline.form import Form, column_order
+from llknn_pipeline.phrases import why_no_confidence
 from llknn_pipeline.readers import second_files
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.results import RunFacts, RunResult
@@ -34,6 +36,10 @@ from llknn_pipeline.stores.request import Request
 from llknn_pipeline.stores.row_keys import keys_of_rows
 from llknn_pipeline.stores.run import Run
 
+_MOST_EVIDENCE = 100
+# A block holds a probability for each of its rows and each class: as computed, and as stored.
+_MOST_PROBABILITIES_A_BLOCK, _PROBABILITY_BYTES = 1 << 22, 16
+
 
 def predict(
     model: Location,
@@ -41,6 +47,8 @@ def predict(
     *,
     out: Location | None = None,
     export: Location | None = None,
+    probabilities: bool = False,
+    evidence: int = 0,
     keep_codes: bool = False,
     skip_done: Location | Iterable[Location] = (),
     block_rows: int | None = None,
@@ -64,6 +72,13 @@ def predict(
     export : str or path, default=None
         A .csv, .parquet or .jsonl file for the labels, or a folder for Parquet parts. This
         or `out` is needed.
+
+    probabilities : bool, default=False
+        Export a column `p_CLASS` for every class.
+
+    evidence : int, default=0
+        Export the ids of this many training rows behind each label, best first, as
+        `evidence_1` and so on.
 
     keep_codes : bool, default=False
         Store the sparse codes in the run, for `load_codes`.
@@ -96,6 +111,9 @@ def predict(
             "the results would be lost: give --out" + " or --export" * (export is None)
         )
     stored = ModelStore.open(absolute(model))
+    if probabilities and not stored.points[0].calibrations:
+        cause = why_no_confidence(values_of(stored.points[0].settings))
+        raise InputError(f"{stored.location} has no probabilities: {cause}")
     if export is not None:
         export = checked_export(
             export, [data, *second_files.find(read).values(), *stored.sources], out
@@ -103,11 +121,14 @@ def predict(
     request = Request(
         task="predict",
         model=stored.digest,
+        probabilities=bool(probabilities),
+        evidence=Allowed(int, 0, _MOST_EVIDENCE).check("evidence", evidence),
         keep_codes=bool(keep_codes),
         skip_done=[absolute(location) for location in earlier],
         block_rows=checked_block_rows(block_rows),
     )
     own_options = {"keep_codes": keep_codes, "skip_done": earlier, "block_rows": block_rows}
+    own_options |= {"probabilities": bool(probabilities) or None, "evidence": evidence or None}
 
     with workspace(out, RunManifest, cluster, on_progress, device) as space:
         space.require_same(request)
@@ -130,7 +151,7 @@ def predict(
             row_numbers, facts = _rows_to_label(dataset, stored.form, history)
             if note := cpu_only_note(device, stored.points[0].settings.neighbors):
                 facts["notes"] = [*facts["notes"], note]
-            unit = _plan_unit(space, stored, dataset, len(row_numbers), request.block_rows)
+            unit = _plan_unit(space, stored, dataset, len(row_numbers), request)
             manifest.sources = Locations(model=stored.location, test=absolute(data))
             manifest.inputs = Locations(test=space.refer_to(dataset.location))
             manifest.command = repeating_command("predict", [model, data], own_options | options)
@@ -192,18 +213,22 @@ def _rows_to_label(
 
 
 def _plan_unit(
-    space: Workspace, stored: ModelStore, dataset: Dataset, n_test: int, block_rows: int | None
+    space: Workspace, stored: ModelStore, dataset: Dataset, n_test: int, request: Request
 ) -> Unit:
     point = stored.points[0]
     usual = choose_block_rows(
         stored.n_rows, stored.width, [point.settings], n_test, space.first_device
     )
-    block_rows = min(block_rows or usual, n_test)
+    n_probabilities = len(stored.classes) * request.probabilities  # For each row.
+    if n_probabilities:
+        usual = min(usual, max(1, _MOST_PROBABILITIES_A_BLOCK // n_probabilities))
+    block_rows = min(request.block_rows or usual, n_test)
     if n_test:
         need = need_of(stored, space.runner, n_test, block_rows)
         advice = memory.advice([point.settings], stored.n_rows, stored.form.width)
         inputs = [stored.location, dataset.location]
-        space.check_cluster(inputs, need.shared_bytes, need.task_bytes, advice)
+        task_bytes = need.task_bytes + _PROBABILITY_BYTES * n_probabilities * block_rows
+        space.check_cluster(inputs, need.shared_bytes, task_bytes, advice)
     return Unit(
         number=0,
         split=0,

@@ -77,6 +77,8 @@ def _predict(
         data,
         out=own["out"],
         export=own["export"],
+        probabilities=file.probabilities,
+        evidence=file.evidence,
         keep_codes=file.keep_codes,
         skip_done=file.skip_done or (),
         block_rows=own["block_rows"],

@@ -1,17 +1,21 @@
 """What a model makes of some test rows, and how that passes from one task to another."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import scipy.sparse
 
+from llknn.explanation import leading_rows
 from llknn.model import FittedPoint, Model
+from llknn.partitioned.numbering import in_own_numbers
 from llknn.prediction import Prediction, Verdict
+from llknn.search.shortlists import NO_ROW
 from llknn.settings import RULES
 from llknn.training_set import row_digests
 from llknn_pipeline.form import Form
 from llknn_pipeline.stores.dataset import Dataset
+from llknn_pipeline.stores.request import Request
 from llknn_pipeline.stores.shuffle import Piece, Shuffle
 
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -22,10 +26,11 @@ class Answers:
     predictions: list[Prediction]  # One for each of the model's points.
     seen: np.ndarray  # Whether each is a training row too.
     digests: np.ndarray  # Of their raw values.
+    evidence: np.ndarray  # (rows, as many as were asked for): places in the training data.
 
     def take(self, rows: np.ndarray) -> "Answers":
         predictions = [prediction.take(rows) for prediction in self.predictions]
-        return Answers(predictions, self.seen[rows], self.digests[rows])
+        return Answers(predictions, self.seen[rows], self.digests[rows], self.evidence[rows])
 
     @classmethod
     def stack(cls, parts: Sequence["Answers"]) -> "Answers":
@@ -34,11 +39,13 @@ class Answers:
             [Prediction.stack(own) for own in by_point],
             np.concatenate([part.seen for part in parts]),
             np.concatenate([part.digests for part in parts]),
+            np.concatenate([part.evidence for part in parts]),
         )
 
     def as_arrays(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         """For a `Shuffle`, with their `positions` among the test rows."""
         arrays = {"positions": positions, "seen": self.seen, "digests": self.digests}
+        arrays["evidence"] = self.evidence
         for point, prediction in enumerate(self.predictions):
             scores = {rule: verdict.scores for rule, verdict in prediction.verdicts.items()}
             for name, values in (prediction.by_sample() | scores).items():
@@ -71,7 +78,7 @@ class Answers:
             return Prediction(**own)
 
         predictions = [prediction(number, point) for number, point in enumerate(points)]
-        return cls(predictions, arrays["seen"], arrays["digests"])
+        return cls(predictions, arrays["seen"], arrays["digests"], arrays["evidence"])
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,25 @@ def read_samples(
     return np.concatenate(samples), np.concatenate(digests)
 
 
-def answer(model: Model, samples: np.ndarray, digests: np.ndarray, keep_codes: bool) -> Answers:
-    predictions = model.predict(samples, keep_codes=keep_codes)
-    return Answers(predictions, model.twins(digests, predictions[0].nearest) >= 0, digests)
+def answer(model: Model, samples: np.ndarray, digests: np.ndarray, request: Request) -> Answers:
+    if request.evidence:
+        predictions, evidence = _predict_with_evidence(model, samples, request)
+    else:
+        predictions = model.predict(samples, keep_codes=request.keep_codes)
+        evidence = np.empty((len(samples), 0), np.int64)
+    seen = model.twins(digests, predictions[0].nearest) >= 0
+    return Answers(predictions, seen, digests, evidence)
+
+
+def _predict_with_evidence(
+    model: Model, samples: np.ndarray, request: Request
+) -> tuple[list[Prediction], np.ndarray]:
+    """From one solve. A stored model has one point."""
+    (prediction,) = in_own_numbers(model).predict(samples, keep_codes=True)
+    evidence = leading_rows(model, prediction, request.evidence)
+    evidence[evidence != NO_ROW] = model.input_rows(evidence[evidence != NO_ROW])
+    codes = prediction.codes if request.keep_codes else None
+    if codes is not None:
+        parts = codes.data, model.input_rows(codes.indices), codes.indptr
+        codes = scipy.sparse.csr_matrix(parts, codes.shape).sorted_indices()
+    return [replace(prediction, codes=codes)], evidence

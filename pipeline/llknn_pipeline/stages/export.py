@@ -1,6 +1,6 @@
 """A run's results as one table, with a row for each test row."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,11 @@ from llknn_pipeline.storage import files
 from llknn_pipeline.storage.export_parts import SUCCESS, is_export_part, part_name
 from llknn_pipeline.storage.tables import id_column, write_table
 from llknn_pipeline.stores.manifests import Unit
+from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.result_arrays import RESULT_ARRAYS
 from llknn_pipeline.stores.run import Run
+
+Columns = dict[str, pa.Array]
 
 
 def write_export(run: Run, location: str, runner: Runner) -> None:
@@ -27,7 +30,8 @@ def write_export(run: Run, location: str, runner: Runner) -> None:
     if location.endswith("/"):
         _write_parts(run, location.rstrip("/"), blocks, runner)
     else:
-        write_table(location, (_table(run, *block) for block in blocks))
+        evidence = _Evidence(run)
+        write_table(location, (_table(run, evidence, *block) for block in blocks))
 
 
 def _write_parts(run: Run, folder: str, blocks: list[tuple[int, int]], runner: Runner) -> None:
@@ -52,20 +56,53 @@ def _write_parts(run: Run, folder: str, blocks: list[tuple[int, int]], runner: R
 def _write_part(
     location: str, identity: str, folder: str, part: tuple[str, tuple[int, int]]
 ) -> None:
-    name, block = part
-    write_table(f"{folder}/{name}", [_table(Run.for_task(location, identity), *block)])
+    (name, block), run = part, Run.for_task(location, identity)
+    write_table(f"{folder}/{name}", [_table(run, _Evidence(run), *block)])
 
 
-def _table(run: Run, split: int, block: int) -> pa.Table:
+class _Evidence:
+    """Names the training rows behind a prediction's labels. Only its model knows their ids."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @cached_property
+    def _model(self) -> ModelStore:
+        return ModelStore.open_unchanged(self._run.units[0].model, str(self._run.request.model))
+
+    @cached_property
+    def _id_type(self) -> np.dtype:
+        """One for all blocks, though a model that was added to may have ids of both kinds."""
+        partition = self._model.partition
+        return self._model.ids_of(np.array(partition.id_starts if partition else [0])).dtype
+
+    def columns(self, block: int) -> Columns:
+        rows = self._run.results(self._run.units[0], "evidence", block)
+        distinct, places = np.unique(rows.clip(0), return_inverse=True)
+        ids = id_column(self._model.ids_of(distinct).astype(self._id_type))
+        places = places.reshape(rows.shape)
+        return {
+            f"evidence_{at + 1}": ids.take(pa.array(places[:, at], mask=rows[:, at] < 0))
+            for at in range(rows.shape[1])
+        }
+
+
+def _table(run: Run, evidence: _Evidence, split: int, block: int) -> pa.Table:
     units = run.units_of_first_point
-    table = _block_table(run, units[split], block)
+    unit = units[split]
+    columns = _label_columns(run, unit, block)
     if len(units) > 1:
-        table = table.append_column("split", pa.array(np.full(len(table), split)))
+        columns["split"] = pa.array(np.full(len(columns["id"]), split))
     for array in RESULT_ARRAYS:
-        if array.is_exported and run.has_results(units[split], array.name):
-            values = _of_first_point(run, units[split], block, array.name)
-            table = table.append_column(array.name, pa.array(values))
-    return table
+        if array.is_exported and run.has_results(unit, array.name):
+            columns[array.name] = pa.array(_of_first_point(run, unit, block, array.name))
+    if run.request.evidence:
+        columns |= evidence.columns(block)
+    if run.request.probabilities:
+        # The run's classes begin with the model's.
+        by_class = zip(run.classes, run.results(unit, "probabilities", block).T, strict=False)
+        columns |= {f"p_{name}": pa.array(chances) for name, chances in by_class}
+    return pa.table(columns)
 
 
 def _of_first_point(run: Run, unit: Unit, block: int, name: str) -> np.ndarray:
@@ -73,7 +110,7 @@ def _of_first_point(run: Run, unit: Unit, block: int, name: str) -> np.ndarray:
     return values if values.ndim == 1 else values[:, 0]
 
 
-def _block_table(run: Run, unit: Unit, block: int) -> pa.Table:
+def _label_columns(run: Run, unit: Unit, block: int) -> Columns:
     read, classes = partial(_of_first_point, run, unit, block), pa.array(run.classes, pa.string())
 
     def names(indices: np.ndarray) -> pa.Array:
@@ -81,7 +118,7 @@ def _block_table(run: Run, unit: Unit, block: int) -> pa.Table:
 
     top_class, top_probability, rule_labels = map(read, ("top_class", "top_probability", "label"))
 
-    def class_at(place: int) -> dict[str, pa.Array]:
+    def class_at(place: int) -> Columns:
         suffix, chance = f"_{place + 1}" if place else "", top_probability[:, place]
         is_absent = np.isnan(chance) | (top_class[:, place] < 0)
         return {
@@ -97,4 +134,4 @@ def _block_table(run: Run, unit: Unit, block: int) -> pa.Table:
     columns |= {f"{rule}_label": names(rule_labels[:, at]) for at, rule in enumerate(RULES)}
     for place in range(1, min(TOP, len(classes))):
         columns |= class_at(place)
-    return pa.table(columns)
+    return columns

@@ -86,7 +86,7 @@ def _solve(
         model = stored.load(way)
         samples, digests = read_samples(dataset, stored.form, row_numbers, model.preprocess)
         read_at = time.perf_counter()
-        answers = answer(model.on(device), samples, digests, run.request.keep_codes)
+        answers = answer(model.on(device), samples, digests, run.request)
         solved_at = time.perf_counter()
         solve_seconds = solved_at - read_at
     predictions = answers.predictions
@@ -103,6 +103,7 @@ def _solve(
         row_numbers=row_numbers,
         form=stored.form,
         digests=answers.digests,
+        evidence=answers.evidence,
     )
     for array in RESULT_ARRAYS:
         if run.has_results(unit, array.name):

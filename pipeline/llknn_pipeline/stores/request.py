@@ -10,6 +10,11 @@ from llknn.settings import AskedSettings
 from llknn_pipeline.point import Point
 from llknn_pipeline.protocol import Protocol
 
+_PLAIN_OPTIONS = (
+    *("tune", "compare", "block_rows", "skip_done"),
+    *("keep_codes", "probabilities", "evidence"),
+)
+
 
 class DataIdentity(Struct, frozen=True):
     """All that makes a dataset the same input."""
@@ -37,6 +42,8 @@ class Request(Struct, kw_only=True):
     compare: list[str] = []
     block_rows: int | None = None
     keep_codes: bool = False
+    probabilities: bool = False
+    evidence: int = 0  # The training rows to name for each label.
     skip_done: list[str] = []
     model: str | None = None  # The digest of the model that predicts, or that is added to.
     # A request is first checked without its data, before the time that reading takes.
@@ -63,7 +70,7 @@ def _differences(stored: Request, asked: Request) -> Iterator[str]:
             for name, value in (values_of(new.settings) | values_of(new.protocol)).items():
                 yield from _change(name, old_values[name], value)
             yield from _change("fixed", old.fixed, new.fixed)
-    for name in ("tune", "compare", "block_rows", "keep_codes", "skip_done"):
+    for name in _PLAIN_OPTIONS:
         yield from _change(name, getattr(stored, name), getattr(asked, name))
     if asked.train not in (None, stored.train):
         yield "the train data differs"

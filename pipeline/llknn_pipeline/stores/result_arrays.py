@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from llknn.metrics import TOP
+from llknn.metrics import TOP, margins
 from llknn.settings import RULES
 from llknn_pipeline.form import Form
 from llknn_pipeline.stores.dataset import Dataset
@@ -31,6 +31,9 @@ class RunContents:
     has_ids: bool
     ids_are_text: bool
     is_prediction: bool
+    n_classes: int  # Of the training rows.
+    has_probabilities: bool
+    n_evidence: int
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class SolvedBlock:
     row_numbers: np.ndarray  # In that dataset.
     form: Form  # The model's.
     digests: np.ndarray  # Of their raw values.
+    evidence: np.ndarray  # The places in the training data of the rows behind each label, or -1.
 
     def by_point(self, values_of: "Callable[[Prediction], np.ndarray]") -> np.ndarray:
         """(rows, points, ...)"""
@@ -62,9 +66,10 @@ class ResultArray:
     # As one of the last columns, with the first point's values. For one number or truth a row.
     is_exported: bool = False
 
-    def shape(self, unit: Unit) -> tuple[int, ...]:
+    def shape(self, unit: Unit, contents: RunContents) -> tuple[int, ...]:
         sizes = {"row": unit.n_test, "point": len(unit.points), "rule": len(RULES)}
         sizes |= {"place": TOP, "key_part": 2}
+        sizes |= {"training_class": contents.n_classes, "evidence_place": contents.n_evidence}
         return tuple(sizes[axis] for axis in self.axes)
 
     def dtype_in(self, contents: RunContents) -> str | type:
@@ -84,6 +89,14 @@ def _top_probabilities(prediction: "Prediction") -> np.ndarray:
     if ranking.probabilities is None:
         return np.full(ranking.places.shape, np.nan)
     return ranking.probabilities
+
+
+def _margins(prediction: "Prediction") -> np.ndarray:
+    return margins(prediction.chosen.scores.toarray())
+
+
+def _rule_margins(prediction: "Prediction") -> np.ndarray:
+    return np.column_stack([margins(prediction.verdicts[rule].scores.toarray()) for rule in RULES])
 
 
 RESULT_ARRAYS = (
@@ -119,6 +132,35 @@ RESULT_ARRAYS = (
         "f4",
         ("row", "point", "place"),
         lambda block: block.by_point(_top_probabilities),
+    ),
+    ResultArray(
+        "margin",
+        "f8",
+        ("row", "point"),
+        lambda block: block.by_point(_margins),
+        is_kept=lambda contents: contents.n_classes == 2,
+        is_exported=True,
+    ),
+    ResultArray(
+        "rule_margin",
+        "f8",
+        ("row", "point", "rule"),
+        lambda block: block.by_point(_rule_margins),
+        is_kept=lambda contents: contents.n_classes == 2 and contents.has_truth,
+    ),
+    ResultArray(
+        "probabilities",
+        "f4",
+        ("row", "training_class"),
+        lambda block: np.asarray(block.predictions[0].chosen.probabilities()),
+        is_kept=lambda contents: contents.has_probabilities,
+    ),
+    ResultArray(
+        "evidence",
+        "i8",
+        ("row", "evidence_place"),
+        lambda block: block.evidence,
+        is_kept=lambda contents: contents.n_evidence > 0,
     ),
     ResultArray(
         "truth",

@@ -152,6 +152,7 @@ class Run:
         groups += [f"splits/{number}" for number in range(len(splits))]
         for group in [*groups, *(f"results/{unit.number}" for unit in units)]:
             write_group(f"{self.location}/{group}")
+        n_training_classes = len(classes)
         # Labels that name no class of the model, such as folders of days, are not the truth.
         matched = match_classes(test.classes if test.has_labels else [], classes)
         if has_truth := (matched >= 0).any():
@@ -168,11 +169,14 @@ class Run:
             has_ids=test.has_ids,
             ids_are_text=test.has_own_ids,
             is_prediction=self.request.task == "predict",
+            n_classes=n_training_classes,
+            has_probabilities=self.request.probabilities,
+            n_evidence=self.request.evidence,
         )
         for unit in units:
             for array in RESULT_ARRAYS:
                 if array.is_kept(contents):
-                    name, shape = f"results/{unit.number}/{array.name}", array.shape(unit)
+                    name, shape = f"results/{unit.number}/{array.name}", array.shape(unit, contents)
                     store.declare(
                         name, shape, array.dtype_in(contents), array.axes, unit.block_rows
                     )

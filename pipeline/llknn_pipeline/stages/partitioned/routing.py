@@ -88,7 +88,7 @@ def _answer(job: _Routing, bucket: tuple[int, list[Piece]]) -> Written:
         model, sent = stored.load(job.cache), job.shuffle.read_joined(pieces, _Sent)
         by_cell = np.argsort(sent.nearest, kind="stable")
         sent = _Sent(*(values[by_cell] for values in sent))
-        answers = answer(model, sent.samples, sent.digests, run.request.keep_codes)
+        answers = answer(model, sent.samples, sent.digests, run.request)
         for own in in_groups(sent.positions // unit.block_rows, unit.n_blocks, unit.n_blocks):
             yield answers.take(own).as_arrays(sent.positions[own])
 
