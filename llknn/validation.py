@@ -8,8 +8,10 @@ import scipy.sparse
 from llknn.errors import InputError
 
 
-def as_rows(values: Any, name: str, width: int | None = None) -> np.ndarray:
-    """A dense, finite float32 or float64 matrix, with samples as rows."""
+def as_rows(
+    values: Any, name: str, width: int | None = None, *, may_have_gaps: bool = False
+) -> np.ndarray:
+    """A dense float32 or float64 matrix, with samples as rows. It is finite, but for any gaps."""
     rows = values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)
     if rows.ndim != 2 or not rows.size:
         raise InputError(f"{name} must be a matrix of rows and columns, not of shape {rows.shape}")
@@ -22,8 +24,9 @@ def as_rows(values: Any, name: str, width: int | None = None) -> np.ndarray:
     )
     with np.errstate(over="ignore", invalid="ignore"):
         suspects = np.flatnonzero(~np.isfinite(rows @ np.ones(rows.shape[1], rows.dtype)))
-    for row in suspects:
-        for column in np.flatnonzero(~np.isfinite(rows[row])):
-            fault = "NaN" if np.isnan(rows[row, column]) else "infinity"
-            raise InputError(f"{name} holds {fault} at row {row}, column {column}")
+    is_bad = np.isinf(rows[suspects]) if may_have_gaps else ~np.isfinite(rows[suspects])
+    if is_bad.any():
+        suspect, column = divmod(int(is_bad.argmax()), rows.shape[1])
+        fault = "NaN" if np.isnan(rows[suspects[suspect], column]) else "infinity"
+        raise InputError(f"{name} holds {fault} at row {suspects[suspect]}, column {column}")
     return rows

@@ -16,7 +16,8 @@ from llknn.devices import open_device
 from llknn.docstrings import with_parameters
 from llknn.encoding import warn_if_on_cpu, warn_if_unconverged
 from llknn.errors import InputError
-from llknn.estimators.checking import CheckingEstimator
+from llknn.estimators.checking import TableEstimator
+from llknn.estimators.ids import as_ids, joined_ids, numbered_after
 from llknn.explanation import Explanation, explain
 from llknn.fitting import fit_model
 from llknn.growing import grow_model
@@ -30,7 +31,7 @@ from llknn.training_set import TrainingSet, text_digests
 
 @with_parameters(AskedSettings)
 @dataclass(kw_only=True, eq=False, repr=False)
-class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
+class LLKNNClassifier(ClassifierMixin, TableEstimator, AskedSettings):
     """The Locally Linear KNN classifier (Liu and Liu, CVPR 2015).
 
     Rows are preprocessed to unit length. A sample `x` is then coded over the training rows `B`,
@@ -41,6 +42,9 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
     training set, `B` holds only its nearest rows: see `neighbors`. A setting that is "auto" is
     chosen from the training rows. For the papers' model, give `kernel="linear"`, `lam`, `power`,
     `scale` and `reduce`.
+
+    `X` may have gaps (NaN), which get the training rows' medians. In a DataFrame, columns of
+    strings and of the dtype "category" are categories, and dates and free text are left out.
 
     Parameters
     ----------
@@ -79,7 +83,7 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
     n_jobs: int | None = None
     device: str = "cpu"
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, ids: Any = None) -> Self:
         """Fit the preprocessing, set the solver up, and calibrate the probabilities.
 
         Parameters
@@ -94,13 +98,19 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
             Rows with the same value, such as one patient's, are held out together when the model
             is tuned, calibrated or audited.
 
+        ids : array-like of shape (n_training_rows,), default=None
+            Whole numbers or text, by which `explain` and `audit` name the rows. By default they
+            are numbered from 0.
+
         Returns
         -------
         self : object
         """
-        return self._fit(*self._labelled_rows(X, y), groups)
+        return self._fit(*self._labelled_rows(X, y), groups, ids)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, groups: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, groups: Any = None, ids: Any = None
+    ) -> Self:
         """Add rows, of old or new classes, and calibrate again as they grow.
 
         The preprocessing is fitted again too, until a fit has had 2,048 rows.
@@ -116,20 +126,22 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
         classes : array-like of shape (n_classes,), default=None
             On the first call, labels to list in `classes_` although `y` lacks them.
 
-        groups : array-like of shape (n_rows,), default=None
-            As in `fit`.
+        groups, ids : array-like of shape (n_rows,), default=None
+            As in `fit`. Rows without ids are numbered after the old ones.
 
         Returns
         -------
         self : object
         """
         if not hasattr(self, "classes_"):
-            return self._fit(*self._labelled_rows(X, y), groups, classes)
+            return self._fit(*self._labelled_rows(X, y), groups, ids, classes)
         rows, y = self._labelled_rows(X, y, reset=False)
         known = unique_labels(self.classes_, y)
         old_labels = np.searchsorted(known, self.classes_)[self._model.labels]
-        added = _training_set(rows, y, known, groups)
-        return self._adopt(grow_model(self._model.on(self.device), old_labels, added), known)
+        added = self._training_set(rows, y, known, groups)
+        new_ids = numbered_after(self._ids, len(y)) if ids is None else as_ids(ids, len(y))
+        grown = grow_model(self._model.on(self.device), old_labels, added)
+        return self._adopt(grown, known, joined_ids([self._ids, new_ids]))
 
     def predict(self, X: Any) -> np.ndarray:
         """Label samples. A `ConvergenceWarning` tells if any code missed `tol`.
@@ -199,12 +211,12 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
         -------
         explanations : list of n_samples Explanation
             Each has the `label`, and `classes` by falling `score`. A class lists its `neighbors`:
-            a training row's number (`id`), `coefficient`, `similarity` and `contribution`.
+            a training row's `id`, `coefficient`, `similarity` and `contribution`.
         """
         rows, top = self._new_rows(X), Allowed(int, 1).check("top", top)
         model = self._on_device()
         samples = model.preprocess(rows)
-        return explain(model, samples, self.classes_.tolist(), top)
+        return explain(model, samples, self.classes_.tolist(), top, self._ids.__getitem__)
 
     def audit(self) -> Audit:
         """Rank the training rows by how strongly the others contradict their labels.
@@ -212,7 +224,7 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
         Returns
         -------
         audit : Audit
-            Arrays of shape (n_training_rows,), most suspect first: the row's number (`id`), its
+            Arrays of shape (n_training_rows,), most suspect first: the row's `id`, its
             `label`, the `suggested` one, and the `suspicion`, which is above 0 where that outvotes
             the given one. `evidence` names the rows behind each suggestion, and `conflicts` the
             identical rows whose labels differ.
@@ -220,26 +232,39 @@ class LLKNNClassifier(ClassifierMixin, CheckingEstimator, AskedSettings):
         check_is_fitted(self)
         open_device(self.device)
         model, spread = self._model, partial(thread_map, self.n_jobs)
-        return audit(
-            model, self.classes_, np.arange(len(model.rows)), lambda: model, spread, self.device
-        )
+        return audit(model, self.classes_, self._ids, lambda: model, spread, self.device)
 
-    def _fit(self, rows: np.ndarray, y: np.ndarray, groups: Any, classes: Any = None) -> Self:
+    def _fit(
+        self, rows: np.ndarray, y: np.ndarray, groups: Any, ids: Any, classes: Any = None
+    ) -> Self:
         open_device(self.device)  # Before the long steps.
+        ids = np.arange(len(y)) if ids is None else as_ids(ids, len(y))
         known = np.unique(y) if classes is None else unique_labels(y, classes)
-        training = _training_set(rows, y, known, groups).with_digests()
+        training = self._training_set(rows, y, known, groups).with_digests()
         asked = self._choose_settings(training, known, groups)
-        return self._adopt(fit_model(training, [asked], self.device), known)
+        self._provenance: object = None  # See `FittedClassifier`.
+        return self._adopt(fit_model(training, [asked], self.device), known, ids)
+
+    def _training_set(
+        self, rows: np.ndarray, y: np.ndarray, classes: np.ndarray, groups: Any
+    ) -> TrainingSet:
+        if groups is not None:
+            names = np.asarray(groups)
+            if names.shape != y.shape:
+                raise InputError(f"groups must have the shape of y, {y.shape}, not {names.shape}")
+            groups = text_digests(names.tolist())
+        labels = np.searchsorted(classes, y)
+        return TrainingSet.of_array(rows, labels, len(classes), groups, self._columns.categorical)
 
     def _choose_settings(
         self, training: TrainingSet, classes: np.ndarray, groups: Any
     ) -> AskedSettings:
         return ask_settings(values_of(self, AskedSettings))
 
-    def _adopt(self, model: Model, classes: np.ndarray) -> Self:
+    def _adopt(self, model: Model, classes: np.ndarray, ids: np.ndarray) -> Self:
         # Coding one row sets every solver up, so that the first prediction does not pay for it.
         trial = model.predict(model.rows.gather(np.array([0])))[0]
-        self._model, point = model, model.points[0]
+        self._model, self._ids, point = model, ids, model.points[0]
         self.classes_, self.settings_ = classes, values_of(point.settings)
         self.solver_, self.n_iter_ = point.plan.solver, max(1, int(trial.n_iter[0]))
         return self
@@ -261,12 +286,3 @@ def decision_values(scores: Scores) -> np.ndarray:
     """Scores in the shape that scikit-learn expects of `decision_function`."""
     dense = scores.toarray()
     return dense[:, 1] - dense[:, 0] if dense.shape[1] == 2 else dense
-
-
-def _training_set(rows: np.ndarray, y: np.ndarray, classes: np.ndarray, groups: Any) -> TrainingSet:
-    if groups is not None:
-        names = np.asarray(groups)
-        if names.shape != y.shape:
-            raise InputError(f"groups must have the shape of y, {y.shape}, not {names.shape}")
-        groups = text_digests(names.tolist())
-    return TrainingSet.of_array(rows, np.searchsorted(classes, y), len(classes), groups)

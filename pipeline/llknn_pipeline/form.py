@@ -14,7 +14,15 @@ from llknn.errors import InputError
 from llknn_pipeline.features.extractor import Recipe, first_difference, recipe_from_json
 
 # They help to read new data, and are no part of what makes two inputs the same.
-_HINTS = ("id_column", "group_column", "vector_column", "left_out", "column_means", "in_float64")
+_HINTS = (
+    "id_column",
+    "group_column",
+    "vector_column",
+    "left_out",
+    "in_float64",
+    "takes_gaps",
+    "label_kind",
+)
 
 
 @dataclass(frozen=True)
@@ -32,9 +40,10 @@ class Form:
     group_column: str | None = None
     vector_column: str | None = None  # The one column that held all the features.
     left_out: tuple[str, ...] = ()  # A table's unused columns.
-    column_means: tuple[float, ...] | None = None  # A model's, to stand in for absent columns.
     in_float64: bool = False  # Where float32 would blur the features.
     categorical: tuple[int, ...] = ()  # The features that hold the `category_codes` of text.
+    takes_gaps: bool = False  # A model of format 1 has nothing to fill them with.
+    label_kind: str | None = None  # NumPy's letter for the labels' type, if they came from Python.
 
     def to_json(self) -> dict[str, Any]:
         recipe = {} if self.recipe is None else msgspec.to_builtins(self.recipe)
@@ -80,7 +89,7 @@ def positions_by_name(
         raise InputError(
             f"{source} lacks {len(missing)} of the {len(wanted)} training columns, such as "
             f"{', '.join(map(repr, missing[:5]))}; columns are matched by name"
-            + (", and --fill-absent-columns gives a few their mean" if can_fill else "")
+            + (", and --fill-absent-columns reads a few as gaps" if can_fill else "")
         )
     return found
 
@@ -101,10 +110,25 @@ def column_order(test: Form, training: Form, source: str) -> np.ndarray | None:
             f"{source} and the training data count libsvm indices from 0 and from 1; "
             "import both with --first-index 0"
         )
+    order = None
     if test.columns and training.columns and test.columns != training.columns:
-        return np.array(positions_by_name(test.columns, training.columns, source))
-    if test.width != training.width:
+        order = np.array(positions_by_name(test.columns, training.columns, source))
+    elif test.width != training.width:
         raise InputError(
             f"{source} has {test.width} columns, but the training data has {training.width}"
         )
-    return None
+    if test.categorical or training.categorical:
+        _require_same_kinds(test, order, training, source)
+    return order
+
+
+def _require_same_kinds(test: Form, order: np.ndarray | None, training: Form, source: str) -> None:
+    lined_up = np.isin(np.arange(test.width) if order is None else order, test.categorical)
+    odd = lined_up != np.isin(np.arange(training.width), training.categorical)
+    for at in np.flatnonzero(odd).tolist():
+        column = f"column {training.columns[at]!r}" if training.columns else f"feature {at + 1}"
+        here, there = ("categories", "numbers") if lined_up[at] else ("numbers", "categories")
+        raise InputError(
+            f"{column} holds {here} in {source}, but {there} in the training data; give the table "
+            "itself, which is then read as the training data was"
+        )

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.decomposition import PCA
@@ -199,3 +200,53 @@ def test_degenerate_training_data_works():
 def test_settings_are_checked_at_fit(settings, cause):
     with pytest.raises(InputError, match=cause):
         LLKNNClassifier(**settings).fit(*clustered(12, 3))
+
+
+def mixed_frame(n_rows=60):
+    """The class follows `colour`, and the numbers are noise."""
+    rng, labels = np.random.default_rng(0), np.arange(n_rows) % 3
+    columns = {
+        "colour": np.array(["grey", "white", "red"])[labels],
+        "size": np.where(rng.random(n_rows) < 0.2, np.nan, rng.normal(size=n_rows)),
+        "zone": pd.Categorical(rng.integers(1, 3, n_rows)),
+        "flag": pd.array(rng.choice([True, False, None], n_rows), "boolean"),
+    }
+    return pd.DataFrame(columns), labels
+
+
+@pytest.mark.parametrize("estimator", [LLKNNClassifier(), LLKNNClassifierCV(**SMALL_SEARCH)])
+def test_a_frame_may_have_categories_and_gaps(estimator):
+    frame, labels = mixed_frame(90)
+    model = estimator.fit(frame[:75], labels[:75])
+    assert model.feature_names_in_.tolist() == list(frame)
+    assert model.score(frame[75:], labels[75:]) > 0.9
+    respelled = frame.astype(object).assign(colour=frame.colour.str.upper())
+    assert (model.decision_function(respelled) == model.decision_function(frame)).all()
+    assert len(model.predict(frame[:2].assign(colour=["blue", None], size=None))) == 2
+
+
+@pytest.mark.parametrize("cells", [[1.5] * 59 + ["big"], ["12 cm", "3 cm"] * 30])
+def test_text_among_a_frames_numbers_is_an_error(cells):
+    frame, labels = mixed_frame()
+    with pytest.raises(InputError, match=r"column 'size': '(big|12 cm)' is not a number"):
+        LLKNNClassifier().fit(frame.assign(size=cells), labels)
+
+
+def test_only_the_classifiers_take_gaps_and_none_takes_infinity():
+    rows, labels = clustered(20, 3)
+    rows[4, 1] = np.nan
+    with pytest.raises(InputError, match="NaN at row 4, column 1"):
+        LLKNNCoder().fit(rows)
+    rows[6, 2] = np.inf
+    with pytest.raises(InputError, match="infinity at row 6, column 2"):
+        LLKNNClassifier().fit(rows, labels)
+
+
+def test_explanations_and_audits_name_rows_by_their_ids():
+    rows, labels = clustered(40, 5)
+    plain = LLKNNClassifier().fit(rows, labels)
+    named = LLKNNClassifier().fit(rows, labels, ids=[f"r{row}" for row in range(40)])
+    assert named.audit().id.tolist() == [f"r{row}" for row in plain.audit().id]
+    own, number = (each.explain(rows[:1])[0].classes[0].neighbors[0].id for each in (named, plain))
+    assert own == f"r{number}"
+    assert {"40", "41"} < set(named.partial_fit(rows[:2] + 1, labels[:2]).audit().id)

@@ -46,10 +46,10 @@ def test_info_names_the_columns_used_and_left_out(cli, tmp_path):
     assert "left out (text): 'remark'" in printed
 
 
-def test_an_absent_column_gets_its_training_mean_on_request(cli, tmp_path):
+def test_an_absent_column_is_a_gap_on_request(cli, tmp_path):
     rows, labels = clustered(40, 4)
     cli("fit", save_csv(tmp_path / "train.csv", rows, label=labels), "--out", tmp_path / "model")
-    whole = pd.read_csv(tmp_path / "train.csv").assign(x1=rows[:, 1].mean())
+    whole = pd.read_csv(tmp_path / "train.csv").assign(x1=np.nan)
     whole.to_csv(tmp_path / "whole.csv", index=False)
     whole.drop(columns="x1").to_csv(tmp_path / "short.csv", index=False)
     command = [
@@ -60,7 +60,7 @@ def test_an_absent_column_gets_its_training_mean_on_request(cli, tmp_path):
         tmp_path / "a.csv",
     ]
     assert "--fill-absent-columns" in cli.refusal(*command)
-    assert "training mean: 'x1'" in cli(*command, "--fill-absent-columns").stdout
+    assert "as gaps: 'x1'" in cli(*command, "--fill-absent-columns").stdout
     cli("predict", tmp_path / "model", tmp_path / "whole.csv", "--export", tmp_path / "b.csv")
     filled, given = (pd.read_csv(tmp_path / name) for name in ("a.csv", "b.csv"))
     np.testing.assert_allclose(filled.confidence, given.confidence, atol=1e-4)

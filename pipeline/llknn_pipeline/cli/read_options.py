@@ -26,6 +26,11 @@ _OPTIONS = [
     click.option("--ids", metavar=_SOURCE, help="The samples' ids, given like --labels."),
     _option("--groups", metavar=_SOURCE, help="The samples' groups, given like --labels."),
     _option(
+        "--categories",
+        metavar="NAMES",
+        help="Columns to read as categories whatever they hold, such as 'zip,store_*'.",
+    ),
+    _option(
         "--exclude",
         metavar="PATTERN",
         multiple=True,
@@ -58,7 +63,7 @@ _OPTIONS = [
     _option(
         "--fill-absent-columns",
         is_flag=True,
-        help="Give training columns that new data lacks their training mean.",
+        help="Read training columns that new data lacks as gaps.",
     ),
     _option(
         "--image-size", metavar="HxW", help="Resize images to these grey pixels [default: 32x32]."

@@ -1,4 +1,4 @@
-"""Training columns that new data lacks, filled with their training means."""
+"""Training columns that new data lacks, read as gaps."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,12 +17,12 @@ def with_absent_columns(
     wanted = like.columns or ()
     positions = positions_by_name(wanted, form.columns or (), "the model")
     if absent := [wanted[at] for at in sorted(set(range(like.width)) - set(positions))]:
-        notes.append(f"columns absent, and given their training mean: {listed(absent)}")
+        notes.append(f"columns absent, and read as gaps: {listed(absent)}")
 
     def widened(block: Block) -> Block:
-        means = np.array(like.column_means, block.features.dtype)
-        features = np.tile(means, (len(block.features), 1))
+        features = np.full((len(block.features), like.width), np.nan, block.features.dtype)
         features[:, positions] = block.features
         return replace(block, features=features)
 
-    return replace(form, width=like.width, columns=like.columns), map(widened, blocks)
+    whole = replace(form, width=like.width, columns=like.columns, categorical=like.categorical)
+    return whole, map(widened, blocks)

@@ -27,6 +27,7 @@ _WITH_COLUMNS = ("text", "workbook", *ARROW_FORMATS, *ARRAY_FORMATS)
 _FORMATS_OF_OPTION = {
     "features": _WITH_COLUMNS,
     "exclude": (*_WITH_COLUMNS, "images", "folder"),
+    "categories": ("text", "workbook", *ARROW_FORMATS),
     "header": ("text", "workbook"),
     "decimal": ("text", "workbook"),
     "delimiter": ("text",),

@@ -21,6 +21,10 @@ _SPLITS = {
     "test": re.compile(r"(?<!la)test(ing)?|t10k|(?<![a-z])(te|tst)(?![a-z])|(?<=^[xy])te$"),
     "validation": re.compile(r"(?<![a-wz])val(id(ation)?)?(?![a-z])"),
 }
+_SPLIT_NAMES = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|dev|holdout")
+_PEOPLE = re.compile(r"patient|participant|subject|speaker|donor|user|customer|person|session")
+_LABEL_WORDS = {"label", "labels", "class", "classes", "target", "y", "outcome", "gt", "truth"}
+_SPELLING_WORDS = {"id", "idx", "index", "code", "name", "names", "text", "str", "num", "number"}
 _N_LISTED = 8
 
 
@@ -30,6 +34,26 @@ def _words(name: str) -> str:
 
 def suggests_labels(name: str) -> bool:
     return bool(_LABELS.fullmatch(_words(name)))
+
+
+def mentions_labels(name: str, label_name: str = "") -> bool:
+    """Such as `label_text`, or `speciesName` beside the labels `species_code`."""
+
+    def words(text: str) -> set[str]:
+        return set(_words(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text)).split("_"))
+
+    stem = words(label_name) - _SPELLING_WORDS
+    return suggests_labels(name) or bool(
+        words(name) & _LABEL_WORDS or (stem and stem <= words(name))
+    )
+
+
+def suggests_people(name: str) -> bool:
+    return bool(_PEOPLE.fullmatch(_words(name)))
+
+
+def is_a_split(name: str) -> bool:
+    return bool(_SPLIT_NAMES.fullmatch(_words(name)))
 
 
 def suggests_ids(name: str) -> bool:

@@ -13,6 +13,16 @@ CHOICES = {
     "decimal": (".", ","),
     "first_index": (0, 1),
 }
+_TEXT_OPTIONS = (
+    "features",
+    "labels",
+    "ids",
+    "groups",
+    "categories",
+    "sheet",
+    "image_size",
+    "embed",
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,7 @@ class ReadOptions:
     labels: str | None = None
     ids: str | None = None
     groups: str | None = None
+    categories: str | None = None
     exclude: tuple[str, ...] = ()
     split: str | None = None
     skip_bad_rows: bool = False
@@ -49,7 +60,10 @@ class ReadOptions:
         # Job files and Python callers give lists, numbers and paths.
         patterns = [self.exclude] if isinstance(self.exclude, str) else self.exclude
         object.__setattr__(self, "exclude", tuple(map(str, patterns)))
-        for name in ("features", "labels", "ids", "groups", "sheet", "image_size", "embed"):
+        for name in ("features", "categories"):
+            if isinstance(listed_names := getattr(self, name), list | tuple):
+                object.__setattr__(self, name, ",".join(map(str, listed_names)))
+        for name in _TEXT_OPTIONS:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, str(value))
         if self.delimiter in ("tab", "\\t"):

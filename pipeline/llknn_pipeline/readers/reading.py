@@ -54,6 +54,7 @@ class Block:
     faults: dict[int, str] = field(default_factory=dict)  # What is wrong with each bad row.
     is_test: bool = False
     file_digests: np.ndarray | None = None  # Where each row is a file.
+    has_columns: bool = False  # It is a table's, in which even a row of only gaps is a row.
 
     def row(self, row: int) -> str:
         return self.place(row, None)

@@ -7,6 +7,8 @@ import numpy as np
 from llknn.errors import InputError
 from llknn.precision import needs_float64
 from llknn_pipeline.class_names import class_value
+from llknn_pipeline.form import Form
+from llknn_pipeline.readers.census import Census
 from llknn_pipeline.readers.limits import MAX_CLASSES
 from llknn_pipeline.readers.reading import Block, ReadRequest
 
@@ -21,7 +23,9 @@ def refusal(faults: dict[int, str]) -> InputError:
 class Screen:
     """Stops at the first bad row, or if asked leaves bad rows out and keeps their list."""
 
-    def __init__(self, request: ReadRequest, source: object, *, numbers_rows: bool = False) -> None:
+    def __init__(
+        self, request: ReadRequest, form: Form, source: object, *, numbers_rows: bool = False
+    ) -> None:
         """With `numbers_rows`, rows without ids get their numbers, as some will be dropped."""
         self._request, self._source = request, source
         self._numbers_rows = numbers_rows or request.options.skip_bad_rows
@@ -31,6 +35,9 @@ class Screen:
         self._optional_roles = {"ids", "labels"} if are_labels_optional else {"ids"}
         self._has_unlabelled_rows = False
         self.in_float64 = bool(request.like and request.like.in_float64)
+        # A gap in an extractor's output is a fault.
+        self._takes_gaps = not form.recipe and (request.like is None or request.like.takes_gaps)
+        self._census = Census(form)
         self._classes: set[str] = set()
         self._n_seen = 0
         self.n_rows = 0
@@ -44,9 +51,11 @@ class Screen:
         with np.errstate(over="ignore", invalid="ignore"):
             features = block.features.astype(np.float32, copy=False)
         self._note_label_gaps(block)
-        faults = (
-            _missing_text(block, self._optional_roles) | _non_finite(block, features) | block.faults
-        )
+        faults = _missing_text(block, self._optional_roles)
+        is_finite = block.features.dtype.kind != "f" or np.isfinite(features).all()
+        if not is_finite:
+            faults |= _non_finite(block, features, takes_gaps=self._takes_gaps)
+        faults |= block.faults
         if self.in_float64:
             features = block.features.astype(np.float64, copy=False)
         text, n_seen = block.text, self._n_seen + len(features)
@@ -60,6 +69,7 @@ class Screen:
         if faults:
             self.skipped += [faults[row] for row in sorted(faults)]
             good = good.taken(np.isin(np.arange(len(features)), list(faults), invert=True))
+        self._census.count(good.features, has_gaps=not is_finite)
         self._classes.update(good.text.get("labels", ()))
         if len(self._classes) > MAX_CLASSES:
             raise InputError(
@@ -99,6 +109,7 @@ class Screen:
             )
         if self.in_float64:
             notes.append("kept in float64, as float32 would blur a column that lies far from zero")
+        notes += self._census.notes()
         return notes + _note_on_spellings(classes) + _notes_on_skipped(self.skipped)
 
 
@@ -118,15 +129,17 @@ def _notes_on_skipped(skipped: list[str]) -> list[str]:
     return notes
 
 
-def _non_finite(block: Block, features: np.ndarray) -> dict[int, str]:
-    if block.features.dtype.kind != "f" or (is_finite := np.isfinite(features)).all():
-        return {}
+def _non_finite(block: Block, features: np.ndarray, *, takes_gaps: bool) -> dict[int, str]:
+    is_bad = np.isinf(features) if takes_gaps else ~np.isfinite(features)
     faults = {}
-    for row in np.flatnonzero(~is_finite.all(axis=1)).tolist():
-        column = int(is_finite[row].argmin())
-        value = block.features[row, column]
-        cause = "missing or NaN" if np.isnan(value) else "infinite or too large for float32"
+    for row in np.flatnonzero(is_bad.any(axis=1)).tolist():
+        column = int(is_bad[row].argmax())
+        is_gap = np.isnan(block.features[row, column])
+        cause = "missing or NaN" if is_gap else "infinite or too large for float32"
         faults[row] = f"{block.place(row, column)}: the value is {cause}"
+    if not block.has_columns:
+        for row in np.flatnonzero(np.isnan(features).all(axis=1)).tolist():
+            faults[row] = f"{block.row(row)}: every value is missing or NaN"
     return faults
 
 

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from llknn.errors import InputError
+from llknn.preprocessing.table_cells import as_text, is_number
 from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers import formats, names, text
 from llknn_pipeline.readers.arrays.array import Variables, one_a_sample
-from llknn_pipeline.readers.cells import as_text, is_number
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.reading import NONE, ROLES, ReadRequest, Role
 from llknn_pipeline.readers.signatures import ARRAY_FORMATS, ARROW_FORMATS

@@ -1,11 +1,11 @@
 """The task that makes a new model of an old one and more rows."""
 
-import re
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 
+from llknn.estimators.ids import first_free_id
 from llknn.growing import grow_model
 from llknn_pipeline.class_names import match_classes, respelled, sort_classes
 from llknn_pipeline.stages.fit import training_set
@@ -41,10 +41,3 @@ def joined_classes(old: list[str], added: list[str]) -> tuple[list[str], np.ndar
     added = respelled(added, old)
     classes = sort_classes({*old, *added})
     return classes, match_classes(old, classes), match_classes(added, classes)
-
-
-def first_free_id(ids: np.ndarray) -> int:
-    """Rows without ids are numbered after every number among the old ones."""
-    if ids.dtype.kind == "i":
-        return 1 + int(ids.max())
-    return 1 + max((int(id) for id in ids.tolist() if re.fullmatch(r"\d{1,18}", id)), default=0)

@@ -27,7 +27,7 @@ def ignored_options(options: ReadOptions, source: Source) -> dict[str, str]:
 def refuse_ignored_options(options: ReadOptions, source: Source, like: Form | None) -> None:
     for name, what in ignored_options(options, source).items():
         raise InputError(f"{option_name(name)} does not apply to {source}, which is {what}")
-    if options.fill_absent_columns and not (like and like.column_means):
+    if options.fill_absent_columns and not (like and like.columns and like.takes_gaps):
         raise InputError(
-            "--fill-absent-columns needs the means of named columns that `fit` keeps in a model"
+            "--fill-absent-columns needs training data with named columns, and a model of format 2"
         )

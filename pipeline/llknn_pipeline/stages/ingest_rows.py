@@ -52,7 +52,6 @@ def write_rows(
     """Read the whole source into `store`. The call that is returned makes the store complete."""
     intake.report(0, 0)  # Loading a network, or a file that is read whole, may take long.
     second, request = _read_second_files(second_sources, replace(request, notes=[]))
-    screen = Screen(request, source, numbers_rows=selection is not None)
     writer = DatasetWriter(store)
     with ExitStack() as opened:
         if selection and source.is_empty():
@@ -70,6 +69,7 @@ def write_rows(
         for role in ("ids", "labels", "groups"):  # The others may be joined on the ids.
             if role in second:
                 blocks = attach(blocks, role, second[role], form.id_column, request, source)
+        screen = Screen(request, form, source, numbers_rows=selection is not None)
         blocks = map(screen.passed, blocks)
         if request.like and request.options.fill_absent_columns and form.columns:
             form, blocks = with_absent_columns(form, blocks, request.like, request.notes)

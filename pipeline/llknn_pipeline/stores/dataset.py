@@ -1,6 +1,7 @@
 """The dataset store: features chunked by whole rows, with labels, ids and groups."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -23,7 +24,8 @@ class Dataset:
         self.store, self.location, manifest = store, store.location, store.manifest
         self.n_rows, self.n_train = manifest.n_rows, manifest.n_train
         self.notes, self.digest = manifest.notes, manifest.digest
-        self.form = Form.from_json(manifest.form)
+        # A model that is fitted on it now fills gaps, however old the store is.
+        self.form = replace(Form.from_json(manifest.form), takes_gaps=True)
         self.image_folder = manifest.image_folder
         self.has_labels = store.has("labels")
         self.has_ids = store.has("ids")

@@ -99,10 +99,23 @@ def test_both_splits_become_one_dataset(container):
     assert_holds(load(path, split="test"), X[8:], NUMBERS[8:])
 
 
-def test_a_nan_is_located(container):
+def test_a_nan_is_a_gap(container):
     features = X.copy()
     features[7, 2] = np.nan
-    assert "row 7, column 2" in refusal(container(X=features, y=NUMBERS))
+    dataset = load(container(X=features, y=NUMBERS))
+    assert_holds(dataset, features, NUMBERS)
+    assert "gaps: 1 in feature 3" in dataset.notes
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [([1, np.nan, np.inf], "row 7, column 2"), (np.nan, "row 7 (counting from 0): every value")],
+)
+def test_an_infinity_or_a_row_of_gaps_is_located(tmp_path, row, cause):
+    features = X.copy()
+    features[7] = row
+    np.savez(tmp_path / "data.npz", X=features, y=NUMBERS)
+    assert cause in refusal(tmp_path / "data.npz")
 
 
 @pytest.mark.parametrize("kind", ["npz", "hdf5", "matlab 5", "matlab 7.3"])
@@ -244,11 +257,7 @@ def test_a_fill_value_is_missing_and_packing_is_undone(tmp_path, writer, is_pack
         xarray.Dataset({"X": (("row", "column"), values)}).to_zarr(
             path, encoding=encoding, zarr_format=int(writer[-1]), consolidated=False
         )
-    assert "row 1, column 0" in refusal(path, labelled=None)
-    assert load(path, labelled=None, skip_bad_rows=True).features().tolist() == [
-        [10.5, 11],
-        [13, 9.5],
-    ]
+    np.testing.assert_array_equal(load(path, labelled=None).features(), values)
 
 
 @pytest.mark.parametrize("chunks", [(5, 3), None])

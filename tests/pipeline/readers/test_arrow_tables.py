@@ -129,8 +129,7 @@ def test_json_lines_whose_types_show_only_later(tmp_path, monkeypatch):
     monkeypatch.setattr(arrow_parts, "_JSON_PIECE_BYTES", 1)
     lines = ['{"a": 1, "label": "2024-01-01"}', "", '{"label": "x", "a": 2.5}', '{"label": "x"}']
     path = saved(tmp_path / "data.jsonl", "\ufeff" + "\r\n".join(lines))
-    assert "row 2, column 'a'" in refusal(path)
-    assert_holds(load(path, skip_bad_rows=True), [[1], [2.5]], ["2024-01-01", "x"])
+    assert_holds(load(path), [[1], [2.5], [np.nan]], ["2024-01-01", "x", "x"])
     assert "line 2" in refusal(saved(path, lines[0] + '\n{"a": 1, "label'))
 
 

@@ -46,8 +46,8 @@ def test_ragged_lists_do_not_shift_rows(tmp_path):
     assert_holds(load(path, skip_bad_rows=True))
 
 
-def test_a_null_is_located(tmp_path):
-    path = written(tmp_path / "data.parquet", WIDE | {"b": [1] * 7 + [None] * 5})
+def test_an_infinity_is_located(tmp_path):
+    path = written(tmp_path / "data.parquet", WIDE | {"b": [None] * 7 + [float("inf")] * 5})
     assert "row 7, column 'b'" in refusal(path)
 
 

@@ -54,7 +54,7 @@ def test_a_count_that_differs(tmp_path, labels):
 
 def test_a_skipped_row_takes_its_label_along(tmp_path):
     path = saved(
-        tmp_path / "X.csv", table([row[:3] for row in (*ROWS[:2], ["1", "", "3"], *ROWS[2:])])
+        tmp_path / "X.csv", table([row[:3] for row in (*ROWS[:2], ["1", "x", "3"], *ROWS[2:])])
     )
     labels = saved(tmp_path / "y.txt", "\n".join([*LABELS[:2], "gone", *LABELS[2:]]))
     assert_holds(load(path, labels=labels, skip_bad_rows=True))

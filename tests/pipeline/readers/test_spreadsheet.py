@@ -23,7 +23,7 @@ def test_the_table_is_found_below_a_title_and_behind_a_cover_sheet(tmp_path):
 
 
 def test_a_bad_cell_has_the_row_that_the_spreadsheet_shows(tmp_path):
-    path = workbook(tmp_path / "data.xlsx", Data=[[], [], *CELLS, [1, None, 3, "a"]])
+    path = workbook(tmp_path / "data.xlsx", Data=[[], [], *CELLS, [1, "x", 3, "a"]])
     assert "sheet 'Data', row 16, column 'width'" in refusal(path)
 
 

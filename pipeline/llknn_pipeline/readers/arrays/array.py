@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from llknn.parallel import batches
-from llknn_pipeline.readers.cells import as_text
+from llknn.preprocessing.table_cells import as_text
 
 _MAX_ONE_HOT_CELLS = 200_000_000
 _VALUES_A_PART = 1 << 20

@@ -12,7 +12,7 @@ _NETCDF_FILL = 9.9692099683868690e36
 
 
 class Unpacked:
-    """An array as its attributes define it. A missing value becomes NaN, to be refused later."""
+    """An array as its attributes define it. A missing value becomes NaN."""
 
     def __init__(
         self, array: Array, attributes: Mapping[str, Any], require_whole: Callable[[], None]

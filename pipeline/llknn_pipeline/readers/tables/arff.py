@@ -36,7 +36,7 @@ def open_arff(source: Source, encoding: str | None, notes: list[str]) -> Streame
         for name, kind in zip(described.names(), described.types(), strict=True):
             if kind == "nominal":
                 cells = [_unescaped(cell) for cell in records[name].astype(str).tolist()]
-                columns[_unescaped(name)] = pa.array(cells, pa.string())
+                columns[_unescaped(name)] = pa.array(cells, pa.string()).dictionary_encode()
             else:
                 columns[_unescaped(name)] = pa.array(records[name].copy())
         return pa.record_batch(columns)

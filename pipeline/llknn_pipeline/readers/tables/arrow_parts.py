@@ -107,7 +107,7 @@ def open_json_lines(source: Source, opened: ExitStack) -> Streamed:
 
 
 def as_matrix(batch: pa.RecordBatch) -> np.ndarray:
-    """Columns of numbers as one matrix. Nulls become NaN, which is refused later with its place."""
+    """Columns of numbers as one matrix. Nulls become NaN."""
     kinds = set(batch.schema.types)
     if not all(kind in (pa.float32(), pa.float64()) or pa.types.is_integer(kind) for kind in kinds):
         is_narrow = kinds <= {pa.float16(), pa.float32(), pa.bool_()}

@@ -8,7 +8,7 @@ import json
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,8 +16,8 @@ import numpy as np
 import pyarrow as pa
 
 from llknn.errors import InputError
+from llknn.preprocessing.table_cells import as_text
 from llknn_pipeline.readers import names
-from llknn_pipeline.readers.cells import MEASUREMENT, as_text
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import (
     Block,
@@ -28,10 +28,11 @@ from llknn_pipeline.readers.reading import (
     rows_per_block,
 )
 from llknn_pipeline.readers.source import Source, blaming
-from llknn_pipeline.readers.tables import arrow_parts, vectors
-from llknn_pipeline.readers.tables.arrow_parts import Part, as_matrix
+from llknn_pipeline.readers.tables import arrow_cells, arrow_parts, vectors
+from llknn_pipeline.readers.tables.arrow_parts import Batch, Part, as_matrix
 from llknn_pipeline.readers.tables.columns.column import Column
 from llknn_pipeline.readers.tables.columns.layout import Layout, lay_out
+from llknn_pipeline.readers.text_vectors import MEASUREMENT
 
 _N_SAMPLED_ROWS = 1000
 _MOST_SAMPLED_INTEGER_COLUMNS = 64
@@ -154,7 +155,11 @@ class _File:
             elif _is_opaque(values.type) and not (is_index or names.suggests_ids(name)):
                 columns.append(Column(name, measurements, is_opaque=True))
             else:
-                columns.append(Column(name, self.text(sample, name, 0), is_index=is_index))
+                column = Column(name, self.text(sample, name, 0), is_index=is_index)
+                is_nominal = _is_nominal(self._column(sample, name, 0).type, column)
+                is_partition = name in self.partition
+                is_nominal |= is_partition and column.is_text
+                columns.append(replace(column, is_nominal=is_nominal, is_partition=is_partition))
         return columns, len(sample)
 
     def _could_be_more_than_measurements(self) -> Iterator[str]:
@@ -209,27 +214,64 @@ class _File:
                 f"{self.source} lacks the columns {names.listed(absent)} of the first part"
             )
         start, form, others = 0, layout.form, self.stored(list(roles.values()))
-        is_all_stored = len(self.stored(features)) == len(features)
-        wanted = (features, others) if is_all_stored else ([], self.stored(features) + others)
+        plain = features if layout.holds_vectors else self._plain_numbers(features, layout)
+        rest = self.stored(sorted(set(features) - set(plain)))
         with blaming(self.source):
-            for batch in self.part.batches(*wanted, rows_per_block(form.width)):
+            for batch in self.part.batches(plain, rest + others, rows_per_block(form.width)):
                 text = {role: self.text(batch.columns, name, start) for role, name in roles.items()}
                 self._require_exact(batch.columns, others)
                 block = Block(
                     np.empty(0), text, counted_from_zero(self.source, start, form.columns)
                 )
-                if batch.features is not None:
-                    block.features = batch.features
-                elif layout.holds_vectors:
+                if layout.holds_vectors:
                     cells = self._column(batch.columns, features[0], start)
                     block.features, block.faults = vectors.to_matrix(cells, form.width, block.row)
-                elif is_all_stored and set(features) <= set(batch.columns.schema.names):
-                    block.features = as_matrix(batch.columns.select(features))
                 else:
-                    chosen = [self._column(batch.columns, name, start) for name in features]
-                    block.features = as_matrix(pa.record_batch(chosen, names=features))
+                    self._fill(block, batch, start, features, plain, form.categorical)
                 yield block
                 start += len(batch.columns)
+
+    def _plain_numbers(self, features: list[str], layout: Layout) -> list[str]:
+        """The features that the file holds as numbers, and that are no categories."""
+        numeric = _numeric_names(self.part.schema)
+        return [features[place] for place in layout.number_places if features[place] in numeric]
+
+    def _fill(
+        self,
+        block: Block,
+        batch: Batch,
+        start: int,
+        features: list[str],
+        plain: list[str],
+        categorical: tuple[int, ...],
+    ) -> None:
+        """The `plain` features are read as one matrix, and the others one at a time."""
+        block.has_columns, matrix = True, batch.features
+        if matrix is None and plain:
+            schema = batch.columns.schema  # Each piece of JSON Lines has its own.
+            if schema == self.part.schema or set(plain) <= _numeric_names(schema):
+                matrix = as_matrix(batch.columns.select(plain))
+        if matrix is not None and len(plain) == len(features):
+            block.features = matrix
+            return
+        block.features = np.empty((len(batch.columns), len(features)), order="F")
+        in_matrix = {} if matrix is None else dict(zip(plain, matrix.T, strict=True))
+        for place, name in enumerate(features):
+            if name in in_matrix:
+                block.features[:, place] = in_matrix[name]
+                continue
+            cells = self._column(batch.columns, name, start)
+            if place in categorical:
+                block.features[:, place] = arrow_cells.as_codes(cells)
+                continue
+            block.features[:, place], words = arrow_cells.as_numbers(cells)
+            for row, word in words.items():
+                block.faults.setdefault(row, f"{block.place(row, place)}: {word!r} is not a number")
+
+
+def _numeric_names(schema: pa.Schema) -> set[str]:
+    kinds = zip(schema.names, schema.types, strict=True)
+    return {name for name, kind in kinds if vectors.is_numeric(kind)}
 
 
 def _open_part(kind: str, source: Source, request: ReadRequest, opened: ExitStack) -> Part:
@@ -247,6 +289,13 @@ def _open_part(kind: str, source: Source, request: ReadRequest, opened: ExitStac
 
 def _metadata(schema: pa.Schema, writer: str) -> dict[str, Any]:
     return json.loads((schema.metadata or {}).get(writer.encode(), "{}"))
+
+
+def _is_nominal(kind: pa.DataType, column: Column) -> bool:
+    """A dictionary is what pandas and R save categories as. Text may begin with many gaps."""
+    if pa.types.is_dictionary(kind):
+        return not pa.types.is_floating(kind.value_type)
+    return vectors.is_text(kind) and not column.filled
 
 
 def _is_opaque(kind: pa.DataType) -> bool:

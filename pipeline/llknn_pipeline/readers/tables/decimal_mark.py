@@ -3,10 +3,7 @@
 from collections import Counter
 
 from llknn.errors import InputError
-from llknn_pipeline.readers.cells import (
-    is_number,
-    to_number,
-)
+from llknn.preprocessing.table_cells import is_number, to_number
 from llknn_pipeline.readers.tables.columns.column import Column
 
 _N_VOTING_ROWS = 1000

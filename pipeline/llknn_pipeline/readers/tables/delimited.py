@@ -9,20 +9,26 @@ import io
 import re
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 
 from llknn.errors import InputError
+from llknn.preprocessing.table_cells import GAPS_AMONG_NUMBERS, as_text, is_number
 from llknn_pipeline.read_ahead import map_ahead
 from llknn_pipeline.readers import text as text_files
-from llknn_pipeline.readers.cells import MEASUREMENT, as_text, is_number
 from llknn_pipeline.readers.reading import Block, Reading, ReadRequest
 from llknn_pipeline.readers.source import Source
 from llknn_pipeline.readers.tables.header import Row
 from llknn_pipeline.readers.tables.text_table import Table, is_blank, open_table
+from llknn_pipeline.readers.text_vectors import MEASUREMENT
 
 _DELIMITERS = "\t;,| "
 _N_THREADS = 2
+# A piece with a gap in any other spelling is read row by row.
+_GAP_SPELLINGS = sorted(
+    {case(gap) for gap in GAPS_AMONG_NUMBERS for case in (str.lower, str.upper, str.title)}
+)
 _N_PROBED_LINES = 20
 _N_PROBED_CHARACTERS = 1000
 
@@ -115,6 +121,8 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
+    from llknn_pipeline.readers.tables.arrow_cells import as_codes
+
     content = text.encode()
     features = [str(at) for at in table.layout.features]
     texts = {
@@ -122,6 +130,8 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
     }
     holds_vectors = table.layout.holds_vectors
     types = dict.fromkeys(features, pa.string() if holds_vectors else pa.float64())
+    categories = [features[place] for place in table.layout.form.categorical]
+    types |= dict.fromkeys(categories, pa.dictionary(pa.int32(), pa.string()))
     types |= dict.fromkeys(texts, pa.string())
     try:
         read = arrow_csv.read_csv(
@@ -135,7 +145,7 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
             arrow_csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
-                null_values=[],
+                null_values=_GAP_SPELLINGS,
                 decimal_point=table.decimal or ".",
             ),
         )
@@ -143,8 +153,9 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
         return None
     cells = {int(name): as_text(read[name].to_pylist()) for name in texts}
     has_stray_cells = any(any(cells[at]) for at in range(table.n_used, len(table.names)))
+    distinct = (part.dictionary.to_pylist() for name in categories for part in read[name].chunks)
     has_quoted_text = '"' in text and any(
-        '"' in cell or "\n" in cell for at in cells for cell in cells[at]
+        '"' in cell or "\n" in cell for cell in chain(*cells.values(), *distinct)
     )
     if not read.num_rows or has_stray_cells or has_quoted_text:
         return None
@@ -160,6 +171,11 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
     block = Block(np.empty(0), {role: cells[at] for role, at in table.layout.roles.items()}, place)
     if holds_vectors:
         table.fill_vectors(block, batch[0])
-    else:
-        block.features = batch.to_tensor(row_major=False).to_numpy()
-    return block
+        return block
+    for at in table.layout.form.categorical:
+        batch = batch.set_column(at, features[at], pa.array(as_codes(batch[at]), pa.float64()))
+    block.features = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    block.has_columns = True
+    # Only the reading by rows tells an empty row, which is passed over, from a row of gaps.
+    may_be_empty = block.features[np.isnan(block.features[:, 0])]
+    return None if np.isnan(may_be_empty).all(axis=1).any() else block

@@ -5,13 +5,9 @@ from statistics import median_high
 import numpy as np
 
 from llknn.errors import InputError
+from llknn.preprocessing.table_cells import is_missing, is_number, to_number
 from llknn_pipeline.form import column_key
 from llknn_pipeline.readers import names
-from llknn_pipeline.readers.cells import (
-    is_missing,
-    is_number,
-    to_number,
-)
 from llknn_pipeline.readers.reading import ReadRequest
 from llknn_pipeline.readers.tables.columns.column import Column
 
@@ -43,6 +39,7 @@ def find_header(
         (at for at, count in enumerate(n_numbers) if is_full[at] and 2 * count > usual_numbers),
         len(top),
     )
+    first = next((at for at in range(first) if _is_data(at, top, width, request)), first)
     above = [at for at in range(first) if is_full[at] and len(top[at]) >= width - 1]
     if request.options.header is False:
         return None, next((at for at in above if len(top[at]) == width), first)
@@ -60,6 +57,24 @@ def find_header(
     if first and any(map(names.suggests_labels, top[first - 1])):
         raise _odd_header(rows[first - 1], width, source)
     return None, first
+
+
+def _is_data(at: int, top: list[list[str]], width: int, request: ReadRequest) -> bool:
+    """For a row with few numbers: whether its cells are gaps, or categories of the rows below."""
+    cells, like = top[at], request.like
+    if len(cells) != width:
+        return False
+    if like and like.categorical and not like.columns and not request.options.header:
+        return all(map(str.strip, cells)) or any(map(is_number, cells))
+    # A header may come again where files were joined.
+    below = [row for row in top[max(at + 1, len(top) // 4) :] if len(row) == width and row != cells]
+    filled = [(place, cell) for place, cell in enumerate(cells) if cell.strip()]
+    words = [(place, cell) for place, cell in filled if not is_number(cell)]
+    n_known = sum(
+        is_missing(cell) or any(row[place] == cell for row in below) for place, cell in words
+    )
+    has_role = any(len(cell) > 1 and _names_a_role(cell) for _, cell in words)
+    return 2 * n_known > len(words) and not has_role
 
 
 def column_titles(header: Row, regular: list[list[str]], width: int, source: object) -> list[str]:

@@ -5,8 +5,8 @@ import io
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from llknn.errors import InputError
+from llknn.preprocessing.table_cells import as_text, is_number
 from llknn_pipeline.form import plain_name
-from llknn_pipeline.readers.cells import as_text, is_number
 from llknn_pipeline.readers.joining import join_splits
 from llknn_pipeline.readers.names import listed, split_of
 from llknn_pipeline.readers.reading import Reading, ReadRequest

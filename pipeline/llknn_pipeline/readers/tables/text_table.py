@@ -3,26 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from llknn.errors import InputError
-from llknn_pipeline.readers.cells import (
-    MEASUREMENT,
-    as_text,
-    is_number,
-    is_text_vector,
-    to_number,
-    width_of_text_vectors,
-)
+from llknn.preprocessing.table_cells import as_text, codes_of_cells, is_number, number_or_gap
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import Block, Place, ReadRequest
 from llknn_pipeline.readers.tables.columns.column import Column
 from llknn_pipeline.readers.tables.columns.layout import Layout, lay_out
 from llknn_pipeline.readers.tables.decimal_mark import find_decimal_mark
 from llknn_pipeline.readers.tables.header import N_TOP_ROWS, Row, column_titles, find_header
+from llknn_pipeline.readers.text_vectors import MEASUREMENT, is_text_vector, width_of_text_vectors
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -36,6 +31,10 @@ class Table:
     layout: Layout
     decimal: str | None
     n_used: int  # The cells of a row. Any after them must be blank.
+
+    @cached_property
+    def number_columns(self) -> list[int]:
+        return [self.layout.features[place] for place in self.layout.number_places]
 
     def place(self, numbers: Sequence[int]) -> Place:
         """For a block whose rows have these numbers in the file."""
@@ -51,21 +50,26 @@ class Table:
     def block(self, rows: list[Row]) -> Block:
         """Read rows one by one, noting exactly what is wrong with each."""
         features = np.zeros((len(rows), self.layout.form.width))
-        text = {
-            role: as_text(cells[at] if at < len(cells) else "" for _, cells in rows)
-            for role, at in self.layout.roles.items()
-        }
+        text = {role: as_text(_column(rows, at)) for role, at in self.layout.roles.items()}
         block = Block(features, text, self.place([number for number, _ in rows]))
+        block.has_columns = not self.layout.holds_vectors
+        numbers = np.zeros((len(rows), len(self.number_columns)))
         for row, (_, cells) in enumerate(rows):
             if len(cells) < self.n_used or not is_blank(cells[self.n_used :]):
                 block.faults[row] = (
                     f"{block.place(row, None)} has {len(cells)} cells, not {self.n_used}"
                 )
             elif not self.layout.holds_vectors:
-                self._fill(block, row, [cells[at] for at in self.layout.features])
+                numbers[row] = self._numbers(block, row, [cells[at] for at in self.number_columns])
         if self.layout.holds_vectors:
-            (at,) = self.layout.features
-            self.fill_vectors(block, [cells[at] if at < len(cells) else "" for _, cells in rows])
+            self.fill_vectors(block, _column(rows, self.layout.features[0]))
+            return block
+        features[:, self.layout.number_places] = numbers
+        for place in self.layout.form.categorical:
+            cells = _column(rows, self.layout.features[place])
+            distinct = list(set(cells))
+            code_of = dict(zip(distinct, codes_of_cells(distinct).tolist(), strict=True))
+            features[:, place] = list(map(code_of.get, cells))
         return block
 
     def fill_vectors(self, block: Block, cells: Any) -> None:
@@ -78,24 +82,26 @@ class Table:
         block.features, faults = to_matrix(cells, self.layout.form.width, block.row)
         block.faults = faults | block.faults
 
-    def _fill(self, block: Block, row: int, cells: list[str]) -> None:
+    def _numbers(self, block: Block, row: int, cells: list[str]) -> Sequence[float | None]:
+        """Of a row's cells in the `number_columns`. The first that is none is the row's fault."""
         # The quick way, unless `float` would misread a cell: it takes `1_0` for 10.
         if self.decimal != "," and "_" not in "".join(cells):
             try:
-                block.features[row] = list(map(float, cells))
-                return
+                return list(map(float, cells))
             except ValueError:
                 pass
-        numbers = [to_number(cell, self.decimal) for cell in cells]
-        if None not in numbers:
-            block.features[row] = numbers
-            return
-        column = numbers.index(None)
-        cell = cells[column].strip()
-        cause = f"{cell!r} is not a number" if cell else "the value is missing"
-        if is_number(cell):
-            cause += f" with the decimal mark {self.decimal or '.'!r}, which --decimal sets"
-        block.faults[row] = f"{block.place(row, column)}: {cause}"
+        numbers = [number_or_gap(cell, self.decimal) for cell in cells]
+        if None in numbers:
+            cell = cells[at := numbers.index(None)].strip()
+            cause = f"{cell!r} is not a number"
+            if is_number(cell):
+                cause += f" with the decimal mark {self.decimal or '.'!r}, which --decimal sets"
+            block.faults[row] = f"{block.place(row, self.layout.number_places[at])}: {cause}"
+        return numbers
+
+
+def _column(rows: list[Row], at: int) -> list[str]:
+    return [cells[at] if at < len(cells) else "" for _, cells in rows]
 
 
 def open_table(rows: list[Row], request: ReadRequest, source: object) -> tuple[Table, list[Row]]:
@@ -129,7 +135,7 @@ def open_table(rows: list[Row], request: ReadRequest, source: object) -> tuple[T
     used = [
         at for at, column in enumerate(columns) if (named and column.name) or not column.is_empty
     ]
-    features = [columns[at] for at in layout.features]
+    features = [columns[layout.features[place]] for place in layout.number_places]
     decimal = request.options.decimal or find_decimal_mark(features, source)
     if decimal == ",":
         request.notes.append("decimal mark: ','")

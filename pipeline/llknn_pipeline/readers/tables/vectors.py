@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from llknn_pipeline.readers.cells import is_number, width_of_text_vectors
+from llknn.preprocessing.table_cells import is_number
+from llknn_pipeline.readers.text_vectors import width_of_text_vectors
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _SPARK_FIELDS = {"type", "size", "indices", "values"}
@@ -68,7 +69,7 @@ def to_matrix(
         faults.setdefault(row, f"{place(row)} has {sizes[row]} values, not {width}")
     if not (pa.types.is_floating(values.type) or pa.types.is_integer(values.type)):
         values = values.cast(pa.float64(), safe=False)
-    numbers = values.to_numpy(zero_copy_only=False)  # A null becomes NaN, to be refused later.
+    numbers = values.to_numpy(zero_copy_only=False)  # A null becomes NaN.
     # A sparse vector that lists every value lists them in order, as a dense one does.
     if not faults and (lengths == width).all():
         return numbers.reshape(-1, width), faults

@@ -63,7 +63,7 @@ class Choice:
             for part in parts:
                 matched = [at for at in self.free if names.matches(self.names[at], [part])]
                 # A test file may well lack a column that was excluded from training.
-                if not matched and not (option == "exclude" and self.like):
+                if not matched and not (option in ("exclude", "categories") and self.like):
                     raise InputError(f"--{option} {part} matches no column of {self.source}")
                 found.update(matched)
         return sorted(found)

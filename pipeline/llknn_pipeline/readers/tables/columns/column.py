@@ -1,42 +1,26 @@
 """What the first cells of a column say about it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from llknn_pipeline.readers.cells import is_missing, is_number, to_number
+from llknn.preprocessing.column_sample import ROWS_TO_TELL, ColumnSample
+from llknn.preprocessing.table_cells import to_number
 
-_N_PROBED = 25
-ROWS_TO_TELL = 5
 _ROWS_TO_TELL_SERIAL = 20
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(ColumnSample):
     """A name (the position from 1, in a table with no header) and the first cells, as text."""
 
-    name: str
-    cells: Sequence[str]
     vector_width: int = 0  # Where each cell is a vector. `cells` then only stand for them.
     is_index: bool = False  # The file says that it is its table's index.
     is_opaque: bool = False  # It holds records or bytes.
+    is_partition: bool = False  # It comes from the name of a Hive folder.
 
     @cached_property
     def is_empty(self) -> bool:
         return not any(cell.strip() for cell in self.cells)
-
-    @cached_property
-    def is_text(self) -> bool:
-        """Mostly words. A few among numbers are bad cells instead."""
-        probed = self.cells[:: max(1, len(self.cells) // _N_PROBED)]
-        filled = [cell for cell in probed if not is_missing(cell)]
-        return 2 * sum(map(is_number, filled)) < len(filled)
-
-    @property
-    def is_words(self) -> bool:
-        """Remarks and the like, and not `12 cm` or `$5`, which were meant as numbers."""
-        starts = (cell.strip()[:1] for cell in self.cells if not is_missing(cell))
-        return self.is_text and len(self.cells) >= ROWS_TO_TELL and all(map(str.isalpha, starts))
 
     @property
     def repeats(self) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from llknn.errors import InputError
+from llknn.preprocessing.table_cells import is_number
 from llknn_pipeline.form import Form, column_key, positions_by_name
 from llknn_pipeline.readers import names
-from llknn_pipeline.readers.cells import is_number
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.tables.columns.choice import Choice
 
@@ -36,6 +36,11 @@ def vector_column(choice: Choice) -> int | None:
             f"{choice.source} has vectors in the columns {choice.listed(found)}; give "
             "--features NAME"
         )
+    if found and choice.options.categories:
+        raise InputError(
+            f"the vectors in {choice.listed(found)} can be the features only by themselves; leave "
+            "out --categories, or --exclude them"
+        )
     if found and choice.options.features and len(stated) > 1:
         raise InputError(
             f"--features names the vectors in {choice.listed(found)} and other columns; "
@@ -65,7 +70,7 @@ def stated_features(choice: Choice) -> list[int] | None:
         free_names = [choice.names[at] for at in choice.free]
         wanted: Sequence[str] = choice.like.columns
         known = _known_columns(choice, wanted)
-        can_fill = choice.like.column_means is not None and 2 * len(known) > len(wanted)
+        can_fill = choice.like.takes_gaps and 2 * len(known) > len(wanted)
         wanted = known if can_fill and choice.options.fill_absent_columns else wanted
         found = positions_by_name(free_names, wanted, choice.source, can_fill=can_fill)
         features = [choice.free[at] for at in found]
@@ -81,18 +86,21 @@ def stated_features(choice: Choice) -> list[int] | None:
     return None
 
 
-def check_features(choice: Choice, features: list[int]) -> None:
-    if text := [at for at in features if choice.columns[at].is_text]:
+def check_features(choice: Choice, features: list[int], categorical: tuple[int, ...]) -> None:
+    categories = {features[place] for place in categorical}
+    if text := [at for at in features if at not in categories and choice.columns[at].is_text]:
         column = choice.columns[text[0]]
-        example = next(cell for cell in column.cells if cell and not is_number(cell))
+        example = next(cell for cell in column.filled if not is_number(cell))
+        fault = f"{choice.source}: column {column.name!r} holds text, such as {example!r}"
+        if choice.like and len(features) <= choice.like.width:
+            raise InputError(f"{fault}, where the training data held numbers")
         raise InputError(
-            f"{choice.source}: column {column.name!r} holds text, such as {example!r}; give "
-            f"--exclude {','.join(choice.names[at] for at in text[:8])!r}, or use it as "
-            "--labels, --ids or --groups"
+            f"{fault}; give --exclude {','.join(choice.names[at] for at in text[:8])!r}, or use it "
+            "as --categories, --labels, --ids or --groups"
         )
     if not features and choice.named:
         raise InputError(
-            f"{choice.source} has no column of numbers or of vectors to use as features; it has "
-            f"{names.listed(choice.names)}"
+            f"{choice.source} has no column of numbers, categories or vectors to use as features; "
+            f"it has {names.listed(choice.names)}"
         )
     check_width(len(features), choice.source)

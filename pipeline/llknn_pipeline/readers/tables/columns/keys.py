@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from llknn.preprocessing.column_sample import ROWS_TO_TELL
 from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.reading import NONE
 from llknn_pipeline.readers.tables.columns.choice import Choice
-from llknn_pipeline.readers.tables.columns.column import ROWS_TO_TELL
 
 
 def take_known_ids(choice: Choice) -> None:
@@ -71,6 +71,8 @@ def take_text_ids(choice: Choice) -> None:
     is_long = len(choice.columns[0].cells) >= ROWS_TO_TELL
     is_wanted = choice.options.ids is None and "ids" not in choice.roles
     is_wanted = is_wanted and choice.request.id_column is None
+    # In a short batch with no header, a column of categories may have no cell twice.
+    is_wanted = is_wanted and (choice.named or not (choice.like and choice.like.categorical))
     if is_wanted and len(unique) == 1 and (is_long or len(text) > 1):
         choice.assign("ids", unique[0])
 

@@ -22,15 +22,26 @@ def take_named_labels(choice: Choice) -> None:
         ]
     if choice.options.labels == NONE:
         choice.leave_out(found, "named like labels")
+    elif len(found) > 1 and _are_renamings(choice, found):
+        _take_labels(choice, min(found, key=lambda at: len(choice.names[at])))
     elif len(found) > 1 and choice.request.labelled is not False:
         raise _which_labels(choice, found, "; --exclude the others if they give the class away")
     elif len(found) == 1:
         _take_labels(choice, found[0])
 
 
+def _are_renamings(choice: Choice, found: list[int]) -> bool:
+    """Such as `label` and `label_name`, which split the rows into the same classes."""
+    columns = [choice.columns[at].cells for at in found]
+    n_classes = len(set(zip(*columns, strict=True)))
+    return 1 < n_classes < len(columns[0]) and all(len(set(c)) == n_classes for c in columns)
+
+
 def infer_labels(choice: Choice, *, features_are_free: bool) -> None:
     """Find labels that no name points to."""
     text = [at for at in choice.free if choice.columns[at].is_text]
+    if choice.like and choice.like.categorical and features_are_free:
+        text = _text_beside_categories(choice, text)
     n_spare = len(choice.free) - (choice.like.width if choice.like and features_are_free else 0)
     if choice.like and not choice.named and n_spare == 1 and choice.like.label_end:
         found = text or [choice.find(choice.like.label_end, "labels")]
@@ -46,6 +57,17 @@ def infer_labels(choice: Choice, *, features_are_free: bool) -> None:
         raise NoLabelsError(
             f"{choice.source} has no column of labels; give --labels COLUMN_OR_FILE"
         )
+
+
+def _text_beside_categories(choice: Choice, text: list[int]) -> list[int]:
+    """Where no header tells the training columns, text is the labels only if it alone is spare."""
+    assert choice.like is not None
+    width, categorical = choice.like.width, choice.like.categorical
+    if len(choice.free) <= width or (choice.like.label_end and len(choice.free) == width + 1):
+        return []
+    if choice.like.label_end:
+        return [choice.find(choice.like.label_end, "labels")]
+    return [at for at in text if choice.free.index(at) not in categorical][:1]
 
 
 def _take_labels(choice: Choice, at: int) -> None:
@@ -65,7 +87,8 @@ def _whole_ends(choice: Choice) -> list[int]:
 
 def _which_labels(choice: Choice, found: list[int], advice: str) -> InputError:
     ends = {} if choice.named else {choice.free[0]: "first", choice.free[-1]: "last"}
-    options = " or ".join(f"--labels {ends.get(at, repr(choice.names[at]))}" for at in found[:4])
+    offered = found if len(found) <= 4 else [*found[:3], found[-1]]
+    options = " or ".join(f"--labels {ends.get(at, repr(choice.names[at]))}" for at in offered)
     return InputError(
         f"{choice.source}: the labels could be any of the columns {choice.listed(found)}; "
         f"give {options}{advice}"

@@ -3,12 +3,19 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 from llknn_pipeline.form import Form, plain_name
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import NONE, ROLES, ReadRequest, Role
+from llknn_pipeline.readers.tables.columns.categories import (
+    categorical_features,
+    leave_out_label_copies,
+    leave_out_other_text,
+    stated_categories,
+)
 from llknn_pipeline.readers.tables.columns.choice import Choice
 from llknn_pipeline.readers.tables.columns.column import Column
 from llknn_pipeline.readers.tables.columns.features import (
@@ -35,6 +42,11 @@ class Layout:
     form: Form
     holds_vectors: bool = False  # Then `features` is their one column.
 
+    @cached_property
+    def number_places(self) -> list[int]:
+        """The places among the features of those that are no categories."""
+        return sorted(set(range(len(self.features))) - set(self.form.categorical))
+
 
 def lay_out(columns: list[Column], named: bool, request: ReadRequest, source: object) -> Layout:
     choice = Choice(columns, named, request, source)
@@ -47,8 +59,8 @@ def lay_out(columns: list[Column], named: bool, request: ReadRequest, source: ob
     choice.leave_out([at for at in choice.free if choice.columns[at].is_opaque], "records or bytes")
     vector = vector_column(choice)
     features = stated_features(choice) if vector is None else [vector]
-    if features is not None:
-        choice.free = sorted(set(choice.free) - set(features))
+    categories = stated_categories(choice)
+    choice.free = sorted(set(choice.free) - {*(features or ()), *categories})
     choice.leave_out(other_vectors(choice), "vectors")
     take_named_labels(choice)
     keys = take_ids(choice)
@@ -57,12 +69,16 @@ def lay_out(columns: list[Column], named: bool, request: ReadRequest, source: ob
         infer_labels(choice, features_are_free=features is None)
     choice.leave_out([at for at in keys if at in choice.free], "like ids")
     if features is None:
-        choice.leave_out([at for at in choice.free if choice.columns[at].is_words], "text")
+        if not choice.like or len(choice.free) > choice.like.width:
+            leave_out_other_text(choice)
+            leave_out_label_copies(choice)
         features = choice.free
     else:
         choice.leave_out(choice.free, "not among the features")
-    check_features(choice, features)
-    form = _form(choice, features)
+    features = sorted({*features, *categories}) if categories else features
+    categorical = categorical_features(choice, features, categories) if vector is None else ()
+    check_features(choice, features, categorical)
+    form = replace(_form(choice, features), categorical=categorical)
     if vector is None:
         chosen = f": {choice.listed(features)}" if choice.named else ""
         choice.request.notes.append(f"features: {len(features):,} columns{chosen}")

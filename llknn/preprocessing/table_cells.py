@@ -1,14 +1,19 @@
-"""Cells as numbers, and values as label text."""
+"""What a table's cell stands for: a number, a category or a gap.
+
+Files and DataFrames are both read by these rules, so that one table gives one model.
+"""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
-# A cell that stands for a measurement, where only its kind matters.
-MEASUREMENT = "0.5"
-_TEXT_VECTOR = re.compile(r"\s*\[[\s\[]*[-+]?(\.?\d|nan|inf|np\.).*\]\s*", re.DOTALL)
+import numpy as np
+
+from llknn.categories import category_codes
+
+_GAPS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
+# The further ones are real categories, as in a column of symptoms or of signs.
+GAPS_AMONG_NUMBERS = _GAPS | {"none", "-", "."}
 _FLAGS = {"true": 1.0, "false": 0.0}
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _PLAIN = re.compile(r"-?[0-9]+([.,][0-9]+)?")
@@ -16,10 +21,12 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}{_SPACES}]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+_WHOLE = re.compile(r"(-?)0*([0-9]+)(\.0+)?")
 
 
 def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in _MISSING
+    """Whether it would be a gap in a column of numbers."""
+    return cell.strip().lower() in GAPS_AMONG_NUMBERS
 
 
 def to_number(cell: str, decimal: str | None) -> float | None:
@@ -42,18 +49,23 @@ def is_number(cell: str) -> bool:
     return to_number(cell, ".") is not None or to_number(cell, ",") is not None
 
 
-def is_text_vector(cell: str) -> bool:
-    """Such as `[0.1, 0.2]`, or as NumPy prints it, `[0.1 0.2]`."""
-    is_bracketed = "[" in cell[:3] and _TEXT_VECTOR.fullmatch(cell)
-    return bool(is_bracketed and re.search(r"[\w.)][\s,]+[-+\w.]", cell))  # `[1]` is a footnote.
+def number_or_gap(cell: str, decimal: str | None = None) -> float | None:
+    """NaN for a gap, and None for any other cell that is no number."""
+    return np.nan if is_missing(cell) else to_number(cell, decimal)
 
 
-def width_of_text_vectors(cells: Sequence[str]) -> int:
-    """The usual length of a column's vectors, or 0 if it does not hold vectors."""
-    lengths = Counter(len(re.findall(r"[^\s,\[\]]+", c)) for c in cells if is_text_vector(c))
-    if 2 * lengths.total() <= sum(map(bool, cells)):
-        return 0
-    return lengths.most_common(1)[0][0]
+def codes_of_cells(cells: Iterable[str]) -> np.ndarray:
+    """The `category_codes` of a column's distinct cells, and NaN for gaps.
+
+    A whole number counts by its value: a spreadsheet makes `2134` of `02134`, and pandas `2134.0`.
+    """
+
+    def category(cell: str) -> str | None:
+        if whole := _WHOLE.fullmatch(cell):
+            return whole[1] + whole[2]
+        return None if cell.lower() in _GAPS else cell
+
+    return category_codes(category(cell.strip()) for cell in cells)
 
 
 def as_text(values: Iterable[Any]) -> list[str]:
