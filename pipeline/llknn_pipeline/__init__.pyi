@@ -10,3 +10,5 @@ from .commands.inspecting import write_report as write_report
 from .commands.predicting import load_codes as load_codes
 from .commands.predicting import predict as predict
 from .commands.running import run as run
+from .commands.saving import load_model as load_model
+from .commands.saving import save_model as save_model
