@@ -11,7 +11,7 @@ from llknn_cluster import ClusterOptions
 from llknn_pipeline.point import Point
 from llknn_pipeline.readers.options import ReadOptions
 
-BASELINES = ("knn", "logreg", "svm", "src", "knn3")
+BASELINES = ("knn", "logreg", "svm", "boosting", "src", "knn3")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -40,6 +40,38 @@ def has_top_5(result: PointResult) -> bool:
     return result["n_classes"] > 5
 
 
+def measures(result: PointResult) -> dict[str, str]:
+    """The keys of the figures to set side by side, and their headings. Older runs lack some."""
+    headings = {
+        "accuracy": "accuracy",
+        "mean_class_accuracy": "mean over classes",
+        "macro_f1": "macro F1",
+        "auc": "AUC",
+        "average_precision": "average precision",
+    }
+    return {key: heading for key, heading in headings.items() if key in result}
+
+
+def figure(figures: Mapping, measure: str) -> tuple[str, str]:
+    """As it is customary to print it, and its spread over the splits. Either may be empty."""
+    value, deviation = figures.get(measure), figures.get(f"{measure}_std")
+    if value is not None and measure in ("auc", "average_precision"):
+        return f"{value:.3f}", f"± {deviation:.3f}" if deviation else ""
+    return percent(value), f"± {100 * deviation:.2f}" if deviation else ""
+
+
+def yardsticks(result: PointResult) -> list[str]:
+    """What the accuracy and the average precision are to be read against."""
+    lines = []
+    if "majority_accuracy" in result:
+        lines.append(
+            f"Always answering the commonest class scores {percent(result['majority_accuracy'])}"
+        )
+    if "average_precision" in result:
+        lines.append(f"Average precision is that of the rarer class, {result['positive_class']!r}")
+    return lines
+
+
 def varied_names(points: list[PointResult]) -> list[str]:
     return list(dict.fromkeys(name for point in points for name in point["varies"]))
 

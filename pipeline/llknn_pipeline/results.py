@@ -39,6 +39,16 @@ class Accuracies(TypedDict, total=False):
     mean_class_accuracy_std: float
     top5_accuracy: float
     top5_accuracy_std: float
+    macro_f1: float
+    macro_f1_std: float
+    # With two classes, both of which are among the test rows.
+    auc: float
+    auc_std: float
+    average_precision: float
+    average_precision_std: float
+    # Of always answering the commonest training class. It is no figure of a rule or a baseline.
+    majority_accuracy: float
+    majority_accuracy_std: float
 
 
 class PerClass(TypedDict):
@@ -70,6 +80,7 @@ class BaselineFigures(Accuracies):
     seconds: float
     chosen: list[str]  # Its parameters on each split.
     splits: list[float]  # Its accuracy on each.
+    split_figures: NotRequired[list[Accuracies]]  # All its figures on each.
 
 
 class SearchInfo(TypedDict):
@@ -98,6 +109,7 @@ class Metrics(RuleFigures, total=False):
     """What a point has only where the test rows have labels."""
 
     rule: str
+    positive_class: str  # Of `average_precision`: of two, the one with fewer training rows.
     rules: dict[str, RuleFigures]
     baselines: dict[str, BaselineFigures]
     tar: float

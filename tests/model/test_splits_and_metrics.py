@@ -3,10 +3,16 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import balanced_accuracy_score, confusion_matrix
+from sklearn.metrics import (
+    average_precision_score,
+    balanced_accuracy_score,
+    confusion_matrix,
+    f1_score,
+    roc_auc_score,
+)
 
 from llknn import InputError, PerClassSplit
-from llknn.metrics import RuleTally
+from llknn.metrics import RuleTally, Separation
 from llknn.significance import corrected_t_test, mcnemar
 from llknn.splits import stratified_folds
 
@@ -49,6 +55,7 @@ def test_tallies_of_parts_add_up_to_scikit_learns_figures(pairs, data):
     dense[rows[:, 0], rows[:, 1]] = rows[:, 2]
     assert (dense == confusion_matrix(truth, predicted, labels=range(5))).all()
     assert tally.mean_class_accuracy() == pytest.approx(balanced_accuracy_score(truth, predicted))
+    assert tally.macro_f1() == pytest.approx(f1_score(truth, predicted, average="macro"))
 
 
 def test_top_5_and_calibration_error_by_hand():
@@ -67,3 +74,14 @@ def test_paired_tests_match_scipy():
         scipy.stats.ttest_1samp(differences, 0).pvalue
     )
     assert corrected_t_test(differences, 0.5) > corrected_t_test(differences, 0)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(-3, 3)), min_size=1))
+def test_auc_and_average_precision_are_scikit_learns_with_ties(pairs):
+    is_positive, scores = (np.array(column) for column in zip(*pairs, strict=True))
+    found = Separation.of(is_positive, scores)
+    if len(set(is_positive)) == 1:
+        assert found is None
+    else:
+        oracles = roc_auc_score, average_precision_score
+        assert found == pytest.approx([oracle(is_positive, scores) for oracle in oracles])

@@ -1,12 +1,15 @@
 import shlex
 
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import average_precision_score, confusion_matrix, f1_score, roc_auc_score
 from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 
 import llknn_pipeline as pipeline
 from llknn import LLKNNClassifier, LLKNNCoder, PerClassSplit
+from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.run import Run
 from support.clusters import dask_scheduler
 from support.oracles import clustered
@@ -235,3 +238,41 @@ def test_splits_that_tune_to_different_rules_are_reported_as_that_mix(cli, files
     assert found["accuracy"] == (first["vote"]["accuracy"] + second["mean"]["accuracy"]) / 2
     assert f"tuned *  {100 * found['accuracy']:.2f}%" in printed
     assert "tuned rule" in (files / "run/report.html").read_text()
+
+
+@pytest.mark.parametrize("rare", ["a", "z"])
+def test_figures_for_a_rare_class_are_scikit_learns_on_the_export(cli, tmp_path, rare):
+    rows, clusters = clustered(240, 8, spread=2.5)
+    np.savez(tmp_path / "data.npz", X=rows, y=np.where(clusters == 0, rare, "m"))
+    command = ["evaluate", tmp_path / "data.npz", "--folds", 2, "--calibration-rows", 0]
+    command += ["--compare", "logreg,knn3", "--block-rows", 50, "--out", tmp_path / "run"]
+    found = cli.json(*command, "--export", tmp_path / "labels.parquet")
+    assert found["positive_class"] == rare
+    for number, export in pd.read_parquet(tmp_path / "labels.parquet").groupby("split"):
+        is_rare, scores = export.true_label == rare, export.margin * (1 if rare == "z" else -1)
+        expected = {
+            "macro_f1": f1_score(export.true_label, export.label, average="macro"),
+            "auc": roc_auc_score(is_rare, scores),
+            "average_precision": average_precision_score(is_rare, scores),
+            "majority_accuracy": 0.75,
+        }
+        assert {key: found["splits"][number][key] for key in expected} == pytest.approx(expected)
+    by_split = [split["auc"] for split in found["splits"]]
+    assert (found["auc"], found["auc_std"]) == (np.mean(by_split), np.std(by_split, ddof=1))
+    printed = cli(*command).stdout
+    assert "commonest class scores 75.00%" in printed
+    for figures in (found, *found["baselines"].values()):
+        assert 0.6 < figures["auc"] < 1
+        assert f"{figures['auc']:.3f}" in printed
+        assert f"{figures['average_precision']:.3f}" in (tmp_path / "run/report.html").read_text()
+
+
+def test_plain_knn_votes_in_the_models_own_space(files):
+    space = {"n_components": 3, "whiten": 1, "reduce": "pca"}
+    found = pipeline.evaluate(
+        files / "train.npz", test=files / "test.npz", compare="knn3", out=files / "run", **space
+    )
+    transform = ModelStore.open(str(files / "run/models/0")).preprocessor.transform
+    (rows, labels), (samples, truth) = arrays(files / "train.npz"), arrays(files / "test.npz")
+    knn = KNeighborsClassifier(3).fit(transform(rows), labels)
+    assert found["baselines"]["knn3"]["accuracy"] == knn.score(transform(samples), truth)

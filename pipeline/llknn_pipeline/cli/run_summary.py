@@ -11,15 +11,17 @@ from llknn.settings import RULES
 from llknn_pipeline.cli.layout import Lines, main_settings, table, tuning_lines
 from llknn_pipeline.phrases import (
     classifiers,
+    figure,
     has_top_5,
     index_recall,
-    percent,
+    measures,
     rows_coded_over,
     unseen_classes,
     value_of,
     varied_names,
     verdict,
     why_no_confidence,
+    yardsticks,
 )
 from llknn_pipeline.results import PointResult, RunResult
 
@@ -72,28 +74,30 @@ def _what_was_run(result: RunResult, details: bool) -> Lines:
 
 
 def _with_spread(figures: Mapping, measure: str) -> str:
-    deviation = figures.get(f"{measure}_std")
-    return percent(figures.get(measure)) + (f" ± {100 * deviation:.2f}" if deviation else "")
+    return " ".join(figure(figures, measure)).strip()
 
 
 def _figures(result: RunResult, details: bool) -> Lines:
-    measures = {"accuracy": "accuracy", "mean_class_accuracy": "mean over classes"}
+    headings = measures(result)
+    if "auc" in headings and not details:  # There is no room for all.
+        del headings["mean_class_accuracy"]
     if has_top_5(result) or details:
-        measures["top5_accuracy"] = "in the top 5"
+        headings["top5_accuracy"] = "in the top 5"
     paper: Mapping = result["paper"]
     is_by_class = paper.get("measure") == "mean_class_accuracy"
     paper_heading = "paper (over classes)" if is_by_class else "paper"
-    rows = [["", *measures.values(), paper_heading if paper else ""]]
+    rows = [["", *headings.values(), paper_heading if paper else ""]]
     shown = classifiers(result) if details else {"llknn": result, **result["baselines"]}
     for name, figures in shown.items():
         mark = " *" if name == result["rule"] else ""
         published = f"{paper[name]:.2f}%" if name in paper else ""
-        rows.append([name + mark, *(_with_spread(figures, each) for each in measures), published])
+        rows.append([name + mark, *(_with_spread(figures, each) for each in headings), published])
     yield from table(rows)
 
     yield ""
     if details:
         yield f"* the chosen rule. TAR {result['tar']:.2f}, FAR {result['far']:.2f}"
+    yield from yardsticks(result)
     if (error := result["calibration_error"]) is not None:
         yield f"Confidence is off by {100 * error:.1f} points on average (the calibration error)"
     for name, baseline in result["baselines"].items():

@@ -99,7 +99,7 @@ def sweep(name: str, curves: dict[str, dict[str, list[tuple[Any, float]]]], meas
     axes = _axes(8.5, 3.8)
     for color, (others_at, lines) in zip(_PALETTE, curves.items(), strict=False):
         for style, (classifier, line) in zip(
-            ("o-", "s--", *["^:"] * 5), lines.items(), strict=False
+            ("o-", "s--", *["^:"] * 6), lines.items(), strict=False
         ):
             label = ", ".join(filter(None, [classifier, others_at]))
             positions = [values.index(x) for x, _ in line]

@@ -1,35 +1,36 @@
 """A classifier's accuracies, on one split and over all."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
-from llknn.metrics import RuleTally
+from llknn.metrics import RuleTally, Separation
 from llknn_pipeline.results import Accuracies
 
 
-def of_split(tally: RuleTally) -> Accuracies:
-    return {
-        "accuracy": tally.accuracy(),
-        "mean_class_accuracy": tally.mean_class_accuracy(),
-        "top5_accuracy": tally.top_accuracy(),
-    }
-
-
-def over_splits(tallies: Sequence[RuleTally], *, with_top: bool = True) -> Accuracies:
-    splits, figures = [of_split(tally) for tally in tallies], Accuracies()
-    figures["accuracy"], figures["accuracy_std"] = _mean_and_deviation(
-        [split["accuracy"] for split in splits]
-    )
-    figures["mean_class_accuracy"], figures["mean_class_accuracy_std"] = _mean_and_deviation(
-        [split["mean_class_accuracy"] for split in splits]
+def of_split(tally: RuleTally, *, with_top: bool = True) -> Accuracies:
+    figures = Accuracies(
+        accuracy=tally.accuracy(),
+        mean_class_accuracy=tally.mean_class_accuracy(),
+        macro_f1=tally.macro_f1(),
     )
     if with_top:
-        figures["top5_accuracy"], figures["top5_accuracy_std"] = _mean_and_deviation(
-            [split["top5_accuracy"] for split in splits]
-        )
+        figures["top5_accuracy"] = tally.top_accuracy()
     return figures
 
 
-def _mean_and_deviation(values: list[float]) -> tuple[float, float]:
-    return float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
+def of_margins(truth: np.ndarray, margins: np.ndarray, positive_class: int) -> Accuracies:
+    """Of two classes, 0 and 1. Test rows that are all of one have no such figures."""
+    found = Separation.of(truth == positive_class, margins if positive_class else -margins)
+    return {"auc": found.auc, "average_precision": found.average_precision} if found else {}
+
+
+def over_splits(splits: Sequence[Accuracies]) -> Accuracies:
+    """Each figure's mean and sample standard deviation, over the splits that have it."""
+    by_split, figures = cast(Sequence[dict[str, float]], splits), {}
+    for name in dict.fromkeys(name for split in by_split for name in split):
+        values = [split[name] for split in by_split if name in split]
+        figures[name] = float(np.mean(values))
+        figures[f"{name}_std"] = float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
+    return cast(Accuracies, figures)

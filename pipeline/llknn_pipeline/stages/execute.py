@@ -10,7 +10,7 @@ from llknn.devices import CUDA_BATCH_ROWS
 from llknn.settings import ALL
 from llknn_cluster import Graph, Runner, Step, add_tree_reduction
 from llknn_pipeline.arguments import Progress
-from llknn_pipeline.stages.compare import baseline_key, run_baseline
+from llknn_pipeline.stages.compare import PLAIN_KNN, baseline_key, run_baseline
 from llknn_pipeline.stages.fit import fit_unit
 from llknn_pipeline.stages.memory import AnySettings
 from llknn_pipeline.stages.solve import Summary, Way, combine, solve_block
@@ -66,7 +66,8 @@ def execute(
             leaves[key] = None
         for name in run.request.compare:
             if (key := baseline_key(name, unit)) not in graph:
-                leaves[add(key, run_baseline, name, unit.number)] = None
+                own_needs = needs if name == PLAIN_KNN else ()
+                leaves[add(key, run_baseline, name, unit.number, needs=own_needs)] = None
     if not leaves:
         return Summary()
     tasks = set(graph)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 from operator import add
 
 import msgspec
@@ -12,8 +13,8 @@ from llknn.metrics import RuleTally, Tally
 from llknn.model import FittedPoint
 from llknn.settings import RULES
 from llknn_pipeline.class_names import match_classes
-from llknn_pipeline.results import Metrics, PointResult, RuleFigures, SplitResult
-from llknn_pipeline.stages.accuracies import of_split, over_splits
+from llknn_pipeline.results import Accuracies, Metrics, PointResult, RuleFigures, SplitResult
+from llknn_pipeline.stages.accuracies import of_margins, of_split, over_splits
 from llknn_pipeline.stages.compare import compare
 from llknn_pipeline.stages.solve import Summary
 from llknn_pipeline.stores.manifests import Unit
@@ -27,6 +28,8 @@ class _PointOnSplit:
     place: int  # Among the unit's points.
     model: ModelStore
     tally: Tally
+    figures: dict[str, Accuracies]  # By rule; none without true labels.
+    majority: Accuracies
 
     @property
     def fitted(self) -> FittedPoint:
@@ -36,20 +39,62 @@ class _PointOnSplit:
     def chosen_rule_tally(self) -> RuleTally:
         return self.tally.rules[self.fitted.settings.rule]
 
+    @property
+    def chosen_figures(self) -> Accuracies:
+        return self.figures.get(self.fitted.settings.rule, {}) | self.majority
+
 
 def summarize(run: Run, models: list[ModelStore], summary: Summary) -> list[PointResult]:
     """`models` are those of the run's units."""
     splits_of: list[list[_PointOnSplit]] = [[] for _ in run.manifest.points]
+    positive_class = _positive_class(run, models)
     for unit, model in zip(run.units, models, strict=True):
-        for place, point in enumerate(unit.points):
-            tally = summary.tallies.get((unit.number, place), Tally())
-            splits_of[point].append(_PointOnSplit(unit, place, model, tally))
-    return [_summarize_point(run, point, splits) for point, splits in enumerate(splits_of)]
+        splits = _points_on_split(run, unit, model, summary, positive_class)
+        for point, split in zip(unit.points, splits, strict=True):
+            splits_of[point].append(split)
+    return [
+        _summarize_point(run, point, splits, positive_class)
+        for point, splits in enumerate(splits_of)
+    ]
 
 
-def _summarize_point(run: Run, point: int, splits: list[_PointOnSplit]) -> PointResult:
+def _class_sizes(model: ModelStore) -> np.ndarray:
+    return model.parts.class_sizes if model.partition else np.bincount(model.store.read("labels"))
+
+
+def _positive_class(run: Run, models: list[ModelStore]) -> int | None:
+    """Of two, the one with fewer training rows in all, or the second. None without margins."""
+    if not run.has_results(run.units[0], "rule_margin"):
+        return None
+    first, second = sum(map(_class_sizes, models), np.zeros(2))
+    return int(second <= first)
+
+
+def _points_on_split(
+    run: Run, unit: Unit, model: ModelStore, summary: Summary, positive_class: int | None
+) -> list[_PointOnSplit]:
+    places = range(len(unit.points))
+    tallies = [summary.tallies.get((unit.number, place), Tally()) for place in places]
+    figures = [{rule: of_split(own) for rule, own in tally.rules.items()} for tally in tallies]
+    majority = Accuracies()
+    if tallies[0].rules:
+        support = tallies[0].rules[RULES[0]].per_class(len(run.classes)).support
+        commonest = match_classes(model.classes, run.classes)[_class_sizes(model).argmax()]
+        majority["majority_accuracy"] = float(support[commonest] / support.sum())
+        if positive_class is not None:
+            truth, margins = run.results(unit, "truth"), run.results(unit, "rule_margin")
+            for place, (at, rule) in product(places, enumerate(RULES)):
+                figures[place][rule] |= of_margins(truth, margins[:, place, at], positive_class)
+    return [_PointOnSplit(unit, at, model, tallies[at], figures[at], majority) for at in places]
+
+
+def _summarize_point(
+    run: Run, point: int, splits: list[_PointOnSplit], positive_class: int | None
+) -> PointResult:
     described, whole = run.manifest.points[point], reduce(add, (split.tally for split in splits))
-    metrics = _metrics(run, splits, whole, by_class=point == 0) if whole.rules else Metrics()
+    metrics = Metrics()
+    if whole.rules:
+        metrics = _metrics(run, splits, whole, positive_class, by_class=point == 0)
     recalls = [search.recall for split in splits for search in split.fitted.plan.searches]
     return {
         "varies": described.varies,
@@ -74,23 +119,37 @@ def _n_classes(splits: list[_PointOnSplit]) -> int:
     return max(len(split.model.classes) for split in splits)
 
 
-def _metrics(run: Run, splits: list[_PointOnSplit], whole: Tally, *, by_class: bool) -> Metrics:
-    def figures(tallies: list[RuleTally]) -> RuleFigures:
-        total = reduce(add, tallies)
+def _metrics(
+    run: Run,
+    splits: list[_PointOnSplit],
+    whole: Tally,
+    positive_class: int | None,
+    *,
+    by_class: bool,
+) -> Metrics:
+    def figures(by_split: list[Accuracies], total: RuleTally) -> RuleFigures:
         details = _by_class(total, len(run.classes)) if by_class else RuleFigures()
-        return {**over_splits(tallies), "calibration_error": total.calibration_error(), **details}
+        return {**over_splits(by_split), "calibration_error": total.calibration_error(), **details}
 
     chosen_rules = {split.fitted.settings.rule for split in splits}
+    chosen_total = reduce(add, (split.chosen_rule_tally for split in splits))
     ours = [(split.unit, split.place) for split in splits]
     metrics: Metrics = {
-        **figures([split.chosen_rule_tally for split in splits]),
+        **figures([split.chosen_figures for split in splits], chosen_total),
         "rule": chosen_rules.pop() if len(chosen_rules) == 1 else "tuned",
         "tar": whole.true_activation_ratio(),
         "far": whole.false_activation_ratio(_n_classes(splits)),
-        "rules": {rule: figures([split.tally.rules[rule] for split in splits]) for rule in RULES},
+        "rules": {
+            rule: figures([split.figures[rule] for split in splits], whole.rules[rule])
+            for rule in RULES
+        },
         **_unseen_classes(run, splits),
-        "baselines": {name: compare(run, name, ours) for name in run.request.compare},
+        "baselines": {
+            name: compare(run, name, ours, positive_class) for name in run.request.compare
+        },
     }
+    if positive_class is not None:
+        metrics["positive_class"] = run.classes[positive_class]
     if by_class:
         metrics["classes"] = run.classes
     return metrics
@@ -115,10 +174,9 @@ def _unseen_classes(run: Run, splits: list[_PointOnSplit]) -> Metrics:
 
 def _summarize_split(split: _PointOnSplit) -> SplitResult:
     fitted, tally = split.fitted, split.tally
-    rules = {rule: of_split(counted) for rule, counted in tally.rules.items()}
     return {
-        **rules.get(fitted.settings.rule, {}),
-        "rules": rules,
+        **split.chosen_figures,
+        "rules": split.figures,
         "n_train": split.unit.n_train,
         "n_test": split.unit.n_test,
         "n_classes": len(split.model.classes),
