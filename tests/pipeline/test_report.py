@@ -53,8 +53,8 @@ def test_the_report_is_self_contained_and_users_text_stays_text(browser, cli, tm
     assert HOSTILE in text
     assert f"{100 * found['baselines']['knn']['accuracy']:.2f}%" in text
     assert "1 test rows are identical" in text
-    assert page.locator(".mistake").count() == min(12, round(41 * (1 - found["accuracy"]))) > 0
-    assert page.locator(".mistake figure img").count() > 0
+    assert page.locator(".case").count() == min(12, round(41 * (1 - found["accuracy"]))) > 0
+    assert page.locator(".case figure img").count() > 0
     repeated = cli.json(*shlex.split(page.inner_text("pre"))[1:])
     assert (repeated["rules"], repeated["settings"]) == (found["rules"], found["settings"])
 
@@ -85,6 +85,19 @@ def test_a_prediction_on_photos_has_a_report_that_outlives_its_model(browser, cl
     assert "accuracy" not in cli.json(
         "predict", tmp_path / "model", tmp_path / "new", "--out", tmp_path / "run"
     )
+
+    def pictured_ids():
+        cli("report", tmp_path / "run")
+        page = opened(browser, tmp_path / "run/report.html")
+        assert "least sure answers" in page.inner_text("body")
+        return {text.split()[-1] for text in page.locator("figure:has(img)").all_inner_texts()}
+
+    everything = {f"{number % 2}/{number}.png" for number in range(8)}
+    assert pictured_ids() == everything
+    (tmp_path / "train/0/2.png").replace(tmp_path / "train/0/0.png")
+    assert pictured_ids() == everything - {"0/0.png", "0/2.png"}
+    shutil.rmtree(tmp_path / "train")
+    assert pictured_ids() == set()
     shutil.rmtree(tmp_path / "model")
     cli("report", tmp_path / "run", "--out", tmp_path / "page.html")
     text = opened(browser, tmp_path / "page.html").inner_text("body")

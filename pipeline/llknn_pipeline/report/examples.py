@@ -1,26 +1,24 @@
-"""The test rows worth a look: confident mistakes, and copies of training rows."""
+"""The test rows worth a look: confident mistakes, unsure answers, and copies of training rows."""
 
-import base64
-import io
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from PIL import Image
 
 from llknn.errors import InputError
 from llknn.explanation import Evidence, explain
+from llknn.model import Model
+from llknn.partitioned.numbering import in_own_numbers
 from llknn.training_set import row_digests
-from llknn_pipeline.readers.images.pixels import thumbnail
+from llknn_pipeline.report.pictures import TrainingImages, picture_of_row
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import Unit
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.run import Role, Run
 
-_MISTAKES = 12
+_CASES = 12
 _COPIES = 10
 _NEIGHBORS = 4
-_THUMBNAIL_SIDE = 96
 # Each split's model must be loaded to explain its mistakes, so only the first few are searched.
 _SPLITS_SEARCHED = 5
 
@@ -34,7 +32,7 @@ class ShownNeighbor:
 
 @dataclass(frozen=True)
 class Side:
-    """The predicted class of a mistake, or its true one."""
+    """The predicted class of a case, or its rival: the true one, if known, and else the next."""
 
     label: str
     score: float
@@ -42,9 +40,9 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Mistake:
+class Case:
     id: object
-    label: str
+    label: str | None  # The true one.
     predicted: str
     confidence: float
     picture: str | None
@@ -81,27 +79,36 @@ class Examples:
         if not (run.was_made_on(self._test) and is_same_model):
             raise InputError("the run's data or model has been replaced")
         self.n_splits = len(self._units)
+        self._training_images = TrainingImages(self._stores[self._units[0].number])
 
     @cached_property
     def _training(self) -> Dataset | None:
-        """A stored model keeps no raw rows, so only an evaluation can picture them."""
+        """A stored model keeps no raw rows, so only an evaluation has them."""
         return self._run.open_data("train") if self._run.request.train else None
 
-    def mistakes(self) -> list[Mistake]:
+    def mistakes(self) -> list[Case]:
+        """The most confident first."""
         found = []
         for unit in self._units:
             predicted = self._run.results(unit, "top_class")[:, 0, 0]
             wrong = np.flatnonzero(predicted != self._run.results(unit, "truth"))
             confidence = np.nan_to_num(self._run.results(unit, "top_probability")[wrong, 0, 0])
-            for at in np.argsort(-confidence, kind="stable")[:_MISTAKES]:
+            for at in np.argsort(-confidence, kind="stable")[:_CASES]:
                 found.append(_Found(unit, int(wrong[at]), float(confidence[at])))
         found.sort(key=lambda each: -each.confidence)
         by_row: dict[int, _Found] = {}  # A row may be wrong in several splits.
         for each in found:
             by_row.setdefault(self._row_number(each.unit, each.position), each)
         # Unit by unit, so that each model is loaded once.
-        chosen = sorted(list(by_row.values())[:_MISTAKES], key=lambda each: each.unit.number)
+        chosen = sorted(list(by_row.values())[:_CASES], key=lambda each: each.unit.number)
         return sorted(map(self._explained, chosen), key=lambda mistake: -mistake.confidence)
+
+    def doubts(self) -> list[Case]:
+        """A prediction's least sure answers, for where there are no true labels."""
+        unit = self._units[0]
+        confidence = np.nan_to_num(self._run.results(unit, "top_probability")[:, 0, 0])
+        least_sure = np.argsort(confidence, kind="stable")[:_CASES].tolist()
+        return [self._explained(_Found(unit, at, float(confidence[at]))) for at in least_sure]
 
     def copies(self) -> list[Copy]:
         """The first test rows that are training rows too."""
@@ -134,47 +141,32 @@ class Examples:
         test = self._test
         return test.classes[test.labels(slice(row, row + 1))[0]] if test.has_labels else ""
 
-    def _explained(self, found: _Found) -> Mistake:
+    def _explained(self, found: _Found) -> Case:
         unit, stored = found.unit, self._stores[found.unit.number]
         model, row = stored.load(), self._row_number(unit, found.position)
         sample = model.preprocess(self._features(stored, row))
-        (why,) = explain(model, sample, stored.classes, top=20)
-        label = self._label(row)
-        of_true_class = [evidence for evidence in why.classes[1:] if evidence.label == label]
-        return Mistake(
+        (why,) = explain(in_own_numbers(model), sample, stored.classes, top=20)
+        label = self._label(row) if self._run.has_results(unit, "truth") else None
+        rivals = [evidence for evidence in why.classes[1:] if label in (None, evidence.label)]
+        return Case(
             id=self._id(row),
             label=label,
             predicted=why.label,
             confidence=found.confidence,
-            picture=_picture(self._test, row),
-            sides=[self._side(unit, evidence) for evidence in why.classes[:1] + of_true_class],
+            picture=picture_of_row(self._test, row),
+            sides=[self._side(unit, model, each) for each in why.classes[:1] + rivals[:1]],
         )
 
-    def _side(self, unit: Unit, evidence: Evidence) -> Side:
+    def _side(self, unit: Unit, model: Model, evidence: Evidence) -> Side:
+        """The evidence knows its neighbours by the model's own numbers."""
         neighbors, stored = [], self._stores[unit.number]
         for neighbor in evidence.neighbors[:_NEIGHBORS]:
-            picture = None
-            if self._training is not None:
-                picture = _picture(self._training, self._row_number(unit, neighbor.id, "train"))
-            (name,) = stored.ids_of(np.array([neighbor.id])).tolist()
+            number = np.array([neighbor.id])
+            (place,) = places = model.input_rows(number)
+            (name,) = stored.ids_of(places).tolist()
+            if self._training is None:
+                picture = self._training_images.picture(str(name), model.rows.gather(number)[0])
+            else:
+                picture = picture_of_row(self._training, self._row_number(unit, place, "train"))
             neighbors.append(ShownNeighbor(name, neighbor.coefficient, picture))
         return Side(evidence.label, evidence.score, neighbors)
-
-
-def _picture(dataset: Dataset, row: int) -> str | None:
-    """A data URL of a small picture of the row, where the data is images."""
-    at = slice(row, row + 1)
-    image = dataset.image_folder and thumbnail(dataset.image_folder, str(dataset.ids(at)[0]))
-    if not image and (shape := dataset.form.image_shape):
-        pixels = dataset.features(at).reshape(shape).astype(np.float64)
-        pixels = (255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)).astype(np.uint8)
-        if pixels.ndim == 3:
-            pixels = np.moveaxis(pixels, np.argmin(pixels.shape), -1)
-            pixels = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
-        image = Image.fromarray(pixels)
-        image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    if not image:
-        return None
-    content = io.BytesIO()
-    image.save(content, "PNG")
-    return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()

@@ -12,7 +12,7 @@ from llknn.errors import InputError
 from llknn.settings import RULES
 from llknn_pipeline import phrases
 from llknn_pipeline.report import charts
-from llknn_pipeline.report.examples import Copy, Examples, Mistake
+from llknn_pipeline.report.examples import Case, Copy, Examples
 from llknn_pipeline.report.sweeps import sweep_charts
 from llknn_pipeline.results import RunResult
 from llknn_pipeline.storage.streams import atomic_file
@@ -27,7 +27,7 @@ _LISTED_CLASSES = 2000
 class _Shown:
     """The examples, or why there are none."""
 
-    mistakes: list[Mistake] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
     n_splits_searched: int = 0
     why_missing: str | None = None
@@ -100,7 +100,9 @@ def _examples(run: Run, is_scored: bool) -> _Shown:
     try:
         examples = Examples(run)
         return _Shown(
-            examples.mistakes() if is_scored else [], examples.copies(), examples.n_splits
+            examples.mistakes() if is_scored else examples.doubts(),
+            examples.copies(),
+            examples.n_splits,
         )
     except InputError as error:
         return _Shown(why_missing=str(error))
