@@ -43,7 +43,8 @@ def _fit_each(rows: np.ndarray, labels: np.ndarray, grid: Sequence[_Machine]) ->
             model = SVC(kernel=each.kernel, gamma=each.gamma or 1, C=each.C, cache_size=1000)
             yield partial(Labelled.by_estimator, _fitted(model, rows, labels))
         return
-    kernels = _Kernels(rows)
+    by_class = np.argsort(labels, kind="stable")  # libsvm then reads each pair's kernel in runs.
+    kernels, labels = _Kernels(rows[by_class]), labels[by_class]
     for gamma, machines in groupby(grid, lambda each: each.gamma):
         gram, last = kernels.among_rows(gamma), None
         for each in machines:
