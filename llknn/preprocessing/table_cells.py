@@ -4,6 +4,7 @@ Files and DataFrames are both read by these rules, so that one table gives one m
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -63,9 +64,9 @@ def codes_of_cells(cells: Iterable[str]) -> np.ndarray:
     def category(cell: str) -> str | None:
         if whole := _WHOLE.fullmatch(cell):
             return whole[1] + whole[2]
-        return None if cell.lower() in _GAPS else cell
+        return None if cell.lower() in _GAPS else cell.rstrip(".") or cell
 
-    return category_codes(category(cell.strip()) for cell in cells)
+    return category_codes(category(unicodedata.normalize("NFKC", cell)) for cell in as_text(cells))
 
 
 def as_text(values: Iterable[Any]) -> list[str]:

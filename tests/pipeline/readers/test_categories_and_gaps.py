@@ -29,6 +29,7 @@ WRITERS = {
     "a.csv": lambda frame, path: frame.to_csv(path, index=False),
     "na.csv": lambda frame, path: frame.to_csv(path, index=False, na_rep="NA"),
     "german.csv": lambda frame, path: frame.to_csv(path, sep=";", decimal=",", na_rep=" ? "),
+    "typed.csv": lambda frame, path: frame.replace("11th", "\uff111TH. ").to_csv(path),
     "a.xlsx": lambda frame, path: frame.to_excel(path, index=False),
     "a.parquet": lambda frame, path: frame.to_parquet(path, row_group_size=7),
     "text.parquet": lambda frame, path: frame.map(str, "ignore").fillna("null").to_parquet(path),
