@@ -2,8 +2,11 @@
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 Location = str | os.PathLike[str]
+# A `Location`, an array or a table of NumPy, SciPy, pandas, Arrow or Dask, or a tuple `(X, y)`.
+Data = Any
 # Called with a stage's name, and how many of how many parts of it are done.
 Progress = Callable[[str, int, int], None]
 

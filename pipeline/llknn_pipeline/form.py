@@ -22,6 +22,7 @@ _HINTS = (
     "in_float64",
     "takes_gaps",
     "label_kind",
+    "kept_columns",
 )
 
 
@@ -44,6 +45,7 @@ class Form:
     categorical: tuple[int, ...] = ()  # The features that hold the `category_codes` of text.
     takes_gaps: bool = False  # A model of format 1 has nothing to fill them with.
     label_kind: str | None = None  # NumPy's letter for the labels' type, if they came from Python.
+    kept_columns: tuple[str, ...] = ()  # Those that a dataset also holds as text, for an export.
 
     def to_json(self) -> dict[str, Any]:
         recipe = {} if self.recipe is None else msgspec.to_builtins(self.recipe)

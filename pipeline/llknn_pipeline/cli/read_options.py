@@ -37,6 +37,11 @@ _OPTIONS = [
         help="Columns or files to leave out, such as '*Ambient*'. May be repeated.",
     ),
     _option(
+        "--keep-columns",
+        metavar="NAMES",
+        help="For predict and import: columns to pass on to the export, such as 'subject,date'.",
+    ),
+    _option(
         "--split",
         type=click.Choice(CHOICES["split"]),
         help="Read one split of a file or folder that holds both.",

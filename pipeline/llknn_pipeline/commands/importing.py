@@ -1,12 +1,12 @@
 """`import`: a file or folder into a dataset store."""
 
-import os
 from functools import partial
 from typing import Any
 
 from llknn.errors import InputError
 from llknn_cluster import ClusterOptions
-from llknn_pipeline.arguments import Location, Progress, no_progress, report_reading
+from llknn_pipeline.arguments import Data, Location, Progress, no_progress, report_reading
+from llknn_pipeline.commands.held_data import with_locations
 from llknn_pipeline.commands.inspecting import dataset_info
 from llknn_pipeline.commands.keywords import reading_and_cluster
 from llknn_pipeline.commands.lazy_cluster import lazy_cluster
@@ -21,11 +21,12 @@ from llknn_pipeline.stores.store import read_manifest
 
 
 def import_data(
-    source: Location, out: Location, *, on_progress: Progress | None = None, **options: Any
+    source: Data, out: Location, *, on_progress: Progress | None = None, **options: Any
 ) -> DatasetInfo:
     """Read `source` into a store at `out`, and describe what was read and inferred."""
+    source, options = with_locations(source, options)
     read, cluster = reading_and_cluster(options, ReadOptions, ClusterOptions)
-    origin = Source.at(os.fspath(source))
+    origin = Source.at(source)
     names_a_cluster = cluster.cluster != "threads" or cluster.workers
     if names_a_cluster and origin.kind and not holds_images(origin):
         raise InputError(
@@ -35,7 +36,7 @@ def import_data(
     was_there = read_manifest(absolute(out)) is not None
     with lazy_cluster(cluster) as runner:
         dataset = ingest(
-            os.fspath(source),
+            source,
             absolute(out),
             read,
             labelled=None,

@@ -12,8 +12,9 @@ from llknn.definitions import Allowed, values_of
 from llknn.errors import InputError
 from llknn.neighborhoods import cpu_only_note
 from llknn_cluster import ClusterOptions
-from llknn_pipeline.arguments import Location, Progress
+from llknn_pipeline.arguments import Data, Location, Progress
 from llknn_pipeline.commands.destinations import checked_export, is_taken
+from llknn_pipeline.commands.held_data import with_locations
 from llknn_pipeline.commands.holding import need_of, prepare_partitioned
 from llknn_pipeline.commands.inputs import read_input
 from llknn_pipeline.commands.keywords import reading_and_cluster, repeating_command
@@ -43,7 +44,7 @@ _MOST_PROBABILITIES_A_BLOCK, _PROBABILITY_BYTES = 1 << 22, 16
 
 def predict(
     model: Location,
-    data: Location,
+    data: Data,
     *,
     out: Location | None = None,
     export: Location | None = None,
@@ -63,8 +64,8 @@ def predict(
     model : str or path
         A model store, as `fit` writes it.
 
-    data : str or path
-        A dataset store, or any file or folder that `import_data` reads.
+    data : str, path, array, DataFrame or tuple (X, y)
+        A dataset store, or anything that `import_data` reads.
 
     out : str or path, default=None
         Where to keep the run. The same call then resumes it.
@@ -104,6 +105,7 @@ def predict(
         What `--json` prints, with metrics such as `accuracy` where `data` has labels.
     """
     began = time.perf_counter()
+    data, options = with_locations(data, options)
     read, cluster = reading_and_cluster(options, ReadOptions, ClusterOptions)
     earlier = [skip_done] if isinstance(skip_done, str | os.PathLike) else list(skip_done)
     if out is None and (export is None or keep_codes or earlier):
@@ -139,7 +141,7 @@ def predict(
         dataset = read_input(
             space, data, "data", read, labelled=False, like=stored.form, history=history
         )
-        column_order(dataset.form, stored.form, os.fspath(data))
+        column_order(dataset.form, stored.form, data)
         request.test = dataset.identity()
         space.require_same(request)
 

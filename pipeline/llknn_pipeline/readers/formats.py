@@ -13,6 +13,7 @@ from llknn_pipeline.readers.arrays import idx, numpy_files, variables
 from llknn_pipeline.readers.arrays.array import Array, Variables
 from llknn_pipeline.readers.folders import Files
 from llknn_pipeline.readers.images.image_folder import holds_images
+from llknn_pipeline.readers.in_memory import HeldArray, HeldSource
 from llknn_pipeline.readers.joining import join_parts, join_splits
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.reading import NONE, Reading, ReadRequest
@@ -22,28 +23,38 @@ from llknn_pipeline.readers.tables import delimited
 
 _ZARR_METADATA = {"zarr.json", ".zgroup", ".zarray"}
 _MOST_PROBED_PARTS = 20
-_WITH_COLUMNS = ("text", "workbook", *ARROW_FORMATS, *ARRAY_FORMATS)
+_TABLES = ("text", "workbook", "DataFrame", *ARROW_FORMATS)
+_WITH_COLUMNS = (*_TABLES, *ARRAY_FORMATS)
 # The options that only some formats have a use for.
 _FORMATS_OF_OPTION = {
     "features": _WITH_COLUMNS,
     "exclude": (*_WITH_COLUMNS, "images", "folder"),
-    "categories": ("text", "workbook", *ARROW_FORMATS),
+    "categories": _TABLES,
+    "keep_columns": _TABLES,
     "header": ("text", "workbook"),
     "decimal": ("text", "workbook"),
     "delimiter": ("text",),
     "encoding": ("text", "libsvm", "ARFF"),
     "sheet": ("workbook",),
-    "samples_in": ARRAY_FORMATS,
+    "samples_in": (*ARRAY_FORMATS, "array"),
     "first_index": ("libsvm",),
     "fill_absent_chunks": ("Zarr", "HDF5"),
-    "fill_absent_columns": ("text", "workbook", *ARROW_FORMATS),
+    "fill_absent_columns": _TABLES,
     "image_size": ("images",),
     "embed": ("images",),
 }
-_DESCRIPTIONS = {"text": "a text table", "workbook": "a workbook", "images": "images"}
+_DESCRIPTIONS = {
+    "text": "a text table",
+    "workbook": "a workbook",
+    "images": "images",
+    "array": "an array",
+    "DataFrame": "a DataFrame",
+}
 
 
 def format_of(source: Source) -> str:
+    if isinstance(source, HeldSource):
+        return source.format
     if source.is_folder():
         return "Zarr" if source.listing.keys() & _ZARR_METADATA else "folder"
     return signatures.format_of_file(source)
@@ -81,7 +92,7 @@ def read(source: Source, request: ReadRequest, opened: ExitStack) -> Reading:
     kind = format_of(source)
     if kind == "folder":
         return _read_folder(source, request, opened)
-    if kind in ("text", *ARROW_FORMATS):
+    if kind in ("text", "DataFrame", *ARROW_FORMATS):
         return _read_table(kind, {"": source}, request, source, opened)
     if kind == "libsvm":
         from llknn_pipeline.readers.tables import libsvm
@@ -101,6 +112,8 @@ def read(source: Source, request: ReadRequest, opened: ExitStack) -> Reading:
 
 def variables_of(source: Source, kind: str, request: ReadRequest, opened: ExitStack) -> Variables:
     fill_absent = request.options.fill_absent_chunks
+    if isinstance(source, HeldSource):
+        return {"X": HeldArray(source.values)}
     if kind == "MATLAB":
         from llknn_pipeline.readers.arrays import matlab
 

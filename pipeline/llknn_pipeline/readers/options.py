@@ -19,6 +19,7 @@ _TEXT_OPTIONS = (
     "ids",
     "groups",
     "categories",
+    "keep_columns",
     "sheet",
     "image_size",
     "embed",
@@ -35,6 +36,7 @@ class ReadOptions:
     groups: str | None = None
     categories: str | None = None
     exclude: tuple[str, ...] = ()
+    keep_columns: str | None = None
     split: str | None = None
     skip_bad_rows: bool = False
     header: bool | None = None
@@ -53,6 +55,11 @@ class ReadOptions:
         values = ((each, getattr(self, each.name)) for each in fields(self))
         return {each.name: value for each, value in values if value != each.default}
 
+    @property
+    def kept_names(self) -> tuple[str, ...]:
+        names = map(str.strip, (self.keep_columns or "").split(","))
+        return tuple(dict.fromkeys(filter(None, names)))
+
     def without(self, names: Container[str]) -> "ReadOptions":
         return ReadOptions(**{name: v for name, v in self.given().items() if name not in names})
 
@@ -60,11 +67,11 @@ class ReadOptions:
         # Job files and Python callers give lists, numbers and paths.
         patterns = [self.exclude] if isinstance(self.exclude, str) else self.exclude
         object.__setattr__(self, "exclude", tuple(map(str, patterns)))
-        for name in ("features", "categories"):
+        for name in ("features", "categories", "keep_columns"):
             if isinstance(listed_names := getattr(self, name), list | tuple):
                 object.__setattr__(self, name, ",".join(map(str, listed_names)))
         for name in _TEXT_OPTIONS:
-            if (value := getattr(self, name)) is not None:
+            if (value := getattr(self, name)) is not None and not isinstance(value, str):
                 object.__setattr__(self, name, str(value))
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")

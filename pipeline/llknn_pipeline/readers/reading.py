@@ -55,6 +55,7 @@ class Block:
     is_test: bool = False
     file_digests: np.ndarray | None = None  # Where each row is a file.
     has_columns: bool = False  # It is a table's, in which even a row of only gaps is a row.
+    kept: list[list[str]] = field(default_factory=list)  # The cells of `Form.kept_columns`.
 
     def row(self, row: int) -> str:
         return self.place(row, None)
@@ -65,7 +66,15 @@ class Block:
             return self
         text = {role: list(compress(values, is_kept)) for role, values in self.text.items()}
         digests = None if self.file_digests is None else self.file_digests[is_kept]
-        return Block(self.features[is_kept], text, self.place, {}, self.is_test, digests)
+        kept = [list(compress(cells, is_kept)) for cells in self.kept]
+        return replace(
+            self,
+            features=self.features[is_kept],
+            text=text,
+            faults={},
+            file_digests=digests,
+            kept=kept,
+        )
 
 
 @dataclass(frozen=True)

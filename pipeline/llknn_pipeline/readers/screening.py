@@ -65,7 +65,7 @@ class Screen:
             # Rows keep their numbers, so that results still line up with the file.
             text = {"ids": list(map(str, range(self._n_seen, n_seen))), **text}
             self.has_numbered_rows = True
-        good = Block(features, text, block.place, file_digests=block.file_digests)
+        good = Block(features, text, block.place, file_digests=block.file_digests, kept=block.kept)
         if faults:
             self.skipped += [faults[row] for row in sorted(faults)]
             good = good.taken(np.isin(np.arange(len(features)), list(faults), invert=True))

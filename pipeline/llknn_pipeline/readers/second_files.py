@@ -11,10 +11,11 @@ from llknn.preprocessing.table_cells import as_text, is_number
 from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers import formats, names, text
 from llknn_pipeline.readers.arrays.array import Variables, one_a_sample
+from llknn_pipeline.readers.in_memory import HeldSource
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.reading import NONE, ROLES, ReadRequest, Role
 from llknn_pipeline.readers.signatures import ARRAY_FORMATS, ARROW_FORMATS
-from llknn_pipeline.readers.source import Source, blaming
+from llknn_pipeline.readers.source import Source, StandIn, blaming
 from llknn_pipeline.readers.tables import delimited
 from llknn_pipeline.readers.tables.columns.column import Column
 
@@ -28,6 +29,8 @@ _NAMES = {
 
 def file_named_by(option: str) -> Source | None:
     """The file of an option that is FILE or FILE:COLUMN."""
+    if isinstance(option, StandIn):
+        return option.source
     path, _, column = option.rpartition(":")
     for name in filter(str.strip, [option, "" if column.startswith("//") else path]):
         source = Source.at(name)
@@ -64,6 +67,8 @@ def read(source: Source, role: Role, request: ReadRequest) -> SecondFile:
     option = getattr(request.options, role)
     wanted = None if Source.at(option) == source else option.rpartition(":")[2]
     with blaming(source), ExitStack() as opened:
+        if isinstance(source, HeldSource):
+            return SecondFile(source, source.as_text(role))
         source = source.unzipped()
         kind = formats.format_of(source)
         if kind in ARRAY_FORMATS:

@@ -47,6 +47,8 @@ class Source:
 
     @classmethod
     def at(cls, given: str) -> "Source":
+        if isinstance(given, StandIn):
+            return given.source
         return cls(absolute(given), os.fspath(given).rstrip("/") or "/")
 
     def __str__(self) -> str:
@@ -173,6 +175,17 @@ class Source:
             path: " ".join(str(found[path][key]) for key in _VERSION_KEYS if key in found[path])
             for path in found
         }
+
+
+class StandIn(str):
+    """The name of a source that is no file. It passes through a command as a path does."""
+
+    source: Source
+
+    def __new__(cls, source: Source) -> "StandIn":
+        name = super().__new__(cls, source.shown)
+        name.source = source
+        return name
 
 
 def _is_blank(file: Source) -> bool:

@@ -49,6 +49,8 @@ def ingest(
     used only where clearly present. `like` is the training data's form.
     """
     origin, intake = Source.at(source), intake or Intake()
+    if labelled and options.keep_columns:
+        raise InputError("--keep-columns is for `predict`, whose export gets those columns")
     with blaming(origin):
         if origin.kind is None:
             raise InputError(f"there is no file or folder {origin}")
@@ -91,10 +93,11 @@ def _with_labels(dataset: Dataset, labelled: bool | None, source: Source) -> Dat
 def _signature(files: list[Source], request: ReadRequest) -> str:
     """Changes whenever reading again could give other rows. It is made without opening a file."""
     options = {name: getattr(request.options, name) for name in _ALWAYS_SIGNED}
+    options |= request.options.given()  # Some may be a `StandIn`, which is no JSON.
     return fingerprint(
         [
             [(file.location, file.listing) for file in files],
-            options | request.options.given(),
+            {name: str(v) if isinstance(v, str) else v for name, v in options.items()},
             request.labelled,
             request.like and request.like.identity(),
         ]

@@ -123,7 +123,7 @@ def _no_rows(request: ReadRequest) -> Reading:
     assert request.like is not None
     text: RowText = {} if request.id_column in (None, NONE) else {"ids": []}
     block = Block(np.empty((0, request.like.width)), text, counted_from_zero("", 0))
-    return Reading(request.like, iter([block]))
+    return Reading(replace(request.like, kept_columns=request.options.kept_names), iter([block]))
 
 
 def _read_file(source: Source, request: ReadRequest, opened: ExitStack) -> Reading:
@@ -178,4 +178,4 @@ def _within_room(
 
 
 def _write(writer: DatasetWriter, block: Block) -> None:
-    writer.append(block.features, **block.text, file_digests=block.file_digests)
+    writer.append(block.features, **block.text, file_digests=block.file_digests, kept=block.kept)

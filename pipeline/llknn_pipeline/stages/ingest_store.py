@@ -66,7 +66,8 @@ def _copy_split(
         text["labels"] = [dataset.classes[label] for label in dataset.labels(rows)]
     has_files = dataset.store.has("file_digests")
     file_digests = dataset.store.read("file_digests", rows) if has_files else None
-    writer.append(features[:0], file_digests, **text)
+    kept = [cells.tolist() for cells in dataset.kept_columns(rows).values()]
+    writer.append(features[:0], file_digests, kept, **text)
     store.manifest.origin, store.manifest.image_folder = origin, dataset.image_folder
     store.manifest.ids_are_row_numbers = not dataset.has_own_ids
     return writer.finish(dataset.form, [f"the {len(rows):,} {split} rows of {dataset.location}"])

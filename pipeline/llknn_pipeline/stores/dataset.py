@@ -1,5 +1,6 @@
 """The dataset store: features chunked by whole rows, with labels, ids and groups."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,8 +16,10 @@ from llknn_pipeline.stores.arrays import ChunkCodec, array_metadata
 from llknn_pipeline.stores.digests import fingerprint
 from llknn_pipeline.stores.manifests import DatasetManifest
 from llknn_pipeline.stores.request import DataIdentity
-from llknn_pipeline.stores.store import Rows, Store, open_store
+from llknn_pipeline.stores.store import Rows, Store, open_store, write_group
 from llknn_pipeline.stores.text_columns import RepeatedText, SpooledText
+
+_KEPT = "kept"
 
 
 class Dataset:
@@ -80,6 +83,11 @@ class Dataset:
     def groups(self, rows: Rows = slice(None)) -> np.ndarray:
         return self.store.read("groups", rows)
 
+    def kept_columns(self, rows: Rows = slice(None)) -> dict[str, np.ndarray]:
+        """The input's columns that `--keep-columns` named, as text."""
+        names = enumerate(self.form.kept_columns)
+        return {name: self.store.read(f"{_KEPT}/{at}", rows) for at, name in names}
+
     def group_digests(self, rows: Rows) -> np.ndarray | None:
         return text_digests(self.groups(rows).tolist()) if self.has_groups else None
 
@@ -93,10 +101,15 @@ class DatasetWriter:
         self._n_written = 0
         self._repeated: dict[str, RepeatedText] = {}  # Labels and groups.
         self._ids: SpooledText | None = None
+        self._kept: defaultdict[int, SpooledText] = defaultdict(SpooledText)
         self._file_digests: list[np.ndarray] = []
 
     def append(
-        self, features: np.ndarray, file_digests: np.ndarray | None = None, **text: Sequence[str]
+        self,
+        features: np.ndarray,
+        file_digests: np.ndarray | None = None,
+        kept: Sequence[Sequence[str]] = (),
+        **text: Sequence[str],
     ) -> None:
         """`text` holds the rows' "labels", "ids" and "groups", where they have them."""
         if (ids := text.pop("ids", None)) is not None:
@@ -104,6 +117,8 @@ class DatasetWriter:
             self._ids.extend(ids)
         for name, values in text.items():
             self._repeated.setdefault(name, RepeatedText()).extend(values)
+        for at, cells in enumerate(kept):
+            self._kept[at].extend(cells)
         if file_digests is not None:
             self._file_digests.append(file_digests)
         if len(features):
@@ -125,6 +140,10 @@ class DatasetWriter:
         text, shape = np.dtypes.StringDType(), (self._n_written,)
         if self._ids:
             self._store.put_in_parts("ids", self._ids.scan, shape, text, ("row",))
+        if form.kept_columns:
+            write_group(f"{self._store.location}/{_KEPT}")
+        for at in range(len(form.kept_columns)):
+            self._store.put_in_parts(f"{_KEPT}/{at}", self._kept[at].scan, shape, text, ("row",))
         if "groups" in self._repeated:
             names, indices = self._repeated["groups"].collected()
             named = np.array(names, text)

@@ -1,4 +1,4 @@
-"""The one path from Arrow batches to rows, for Parquet, Arrow, JSON Lines and ARFF.
+"""The one path from Arrow batches to rows, for Parquet, Arrow, JSON Lines, ARFF and DataFrames.
 
 It believes what a table says of itself: pandas' and Dask's index columns, Hugging Face's class
 names, and the columns in Hive's folder names.
@@ -18,6 +18,7 @@ import pyarrow as pa
 from llknn.errors import InputError
 from llknn.preprocessing.table_cells import as_text
 from llknn_pipeline.readers import names
+from llknn_pipeline.readers.in_memory import HeldSource
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import (
     Block,
@@ -206,23 +207,25 @@ class _File:
         """`layout` counts the columns of the table's first part, which has `first_names`."""
         features = [first_names[at] for at in layout.features]
         roles = {role: first_names[at] for role, at in layout.roles.items()}
+        kept = [first_names[at] for at in layout.kept]
         if not self.part.schema.names:
             return
         known = set(self.names)
-        if absent := [name for name in (*features, *roles.values()) if name not in known]:
+        if absent := [name for name in (*features, *roles.values(), *kept) if name not in known]:
             raise InputError(
                 f"{self.source} lacks the columns {names.listed(absent)} of the first part"
             )
-        start, form, others = 0, layout.form, self.stored(list(roles.values()))
+        start, form, others = 0, layout.form, self.stored([*roles.values(), *kept])
         plain = features if layout.holds_vectors else self._plain_numbers(features, layout)
         rest = self.stored(sorted(set(features) - set(plain)))
         with blaming(self.source):
             for batch in self.part.batches(plain, rest + others, rows_per_block(form.width)):
                 text = {role: self.text(batch.columns, name, start) for role, name in roles.items()}
-                self._require_exact(batch.columns, others)
+                self._require_exact(batch.columns, list(roles.values()))
                 block = Block(
                     np.empty(0), text, counted_from_zero(self.source, start, form.columns)
                 )
+                block.kept = [self.text(batch.columns, name, start) for name in kept]
                 if layout.holds_vectors:
                     cells = self._column(batch.columns, features[0], start)
                     block.features, block.faults = vectors.to_matrix(cells, form.width, block.row)
@@ -275,6 +278,10 @@ def _numeric_names(schema: pa.Schema) -> set[str]:
 
 
 def _open_part(kind: str, source: Source, request: ReadRequest, opened: ExitStack) -> Part:
+    if isinstance(source, HeldSource):
+        from llknn_pipeline.readers.tables.frames import open_frame
+
+        return open_frame(source.values)
     if kind == "Parquet":
         from llknn_pipeline.readers.tables.parquet import ParquetPart
 

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -119,7 +120,6 @@ def _read_piece(table: Table, delimiter: str, piece: tuple[int, str]) -> Block:
 
 def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | None:
     import pyarrow as pa
-    from pyarrow import csv as arrow_csv
 
     from llknn_pipeline.readers.tables.arrow_cells import as_codes
 
@@ -133,29 +133,21 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
     categories = [features[place] for place in table.layout.form.categorical]
     types |= dict.fromkeys(categories, pa.dictionary(pa.int32(), pa.string()))
     types |= dict.fromkeys(texts, pa.string())
+    kept = list(map(str, table.layout.kept))
     try:
-        read = arrow_csv.read_csv(
-            pa.BufferReader(content),
-            arrow_csv.ReadOptions(
-                use_threads=False,
-                block_size=len(content) + 1,
-                column_names=[str(at) for at in range(len(table.names))],
-            ),
-            arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=holds_vectors),
-            arrow_csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=_GAP_SPELLINGS,
-                decimal_point=table.decimal or ".",
-            ),
+        read = _parse(table, delimiter, content, types)
+        # By themselves, since one of them may be a feature too.
+        read_kept: Any = kept and _parse(
+            table, delimiter, content, dict.fromkeys(kept, pa.string())
         )
     except pa.ArrowInvalid:
         return None
     cells = {int(name): as_text(read[name].to_pylist()) for name in texts}
+    kept_cells = [as_text(read_kept[name].to_pylist()) for name in kept]
     has_stray_cells = any(any(cells[at]) for at in range(table.n_used, len(table.names)))
     distinct = (part.dictionary.to_pylist() for name in categories for part in read[name].chunks)
     has_quoted_text = '"' in text and any(
-        '"' in cell or "\n" in cell for cell in chain(*cells.values(), *distinct)
+        '"' in cell or "\n" in cell for cell in chain(*cells.values(), *kept_cells, *distinct)
     )
     if not read.num_rows or has_stray_cells or has_quoted_text:
         return None
@@ -169,6 +161,7 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
         return [number for number, _ in split_rows(text, line, delimiter, table.source)]
 
     block = Block(np.empty(0), {role: cells[at] for role, at in table.layout.roles.items()}, place)
+    block.kept = kept_cells
     if holds_vectors:
         table.fill_vectors(block, batch[0])
         return block
@@ -179,3 +172,25 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
     # Only the reading by rows tells an empty row, which is passed over, from a row of gaps.
     may_be_empty = block.features[np.isnan(block.features[:, 0])]
     return None if np.isnan(may_be_empty).all(axis=1).any() else block
+
+
+def _parse(table: Table, delimiter: str, content: bytes, types: dict[str, Any]) -> Any:
+    """An Arrow table of the columns in `types`, which are named by their positions."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    return arrow_csv.read_csv(
+        pa.BufferReader(content),
+        arrow_csv.ReadOptions(
+            use_threads=False,
+            block_size=len(content) + 1,
+            column_names=[str(at) for at in range(len(table.names))],
+        ),
+        arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=table.layout.holds_vectors),
+        arrow_csv.ConvertOptions(
+            column_types=types,
+            include_columns=list(types),
+            null_values=_GAP_SPELLINGS,
+            decimal_point=table.decimal or ".",
+        ),
+    )

@@ -52,6 +52,7 @@ class Table:
         features = np.zeros((len(rows), self.layout.form.width))
         text = {role: as_text(_column(rows, at)) for role, at in self.layout.roles.items()}
         block = Block(features, text, self.place([number for number, _ in rows]))
+        block.kept = [as_text(_column(rows, at)) for at in self.layout.kept]
         block.has_columns = not self.layout.holds_vectors
         numbers = np.zeros((len(rows), len(self.number_columns)))
         for row, (_, cells) in enumerate(rows):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from llknn.errors import InputError
 from llknn_pipeline.form import plain_name
 from llknn_pipeline.readers import names
-from llknn_pipeline.readers.reading import ReadRequest, Role
+from llknn_pipeline.readers.reading import ROLES, ReadRequest, Role
 from llknn_pipeline.readers.tables.columns.column import Column
 
 
@@ -51,9 +51,9 @@ class Choice:
             return self.free[0 if name == "first" else -1]
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
             return int(name) - 1
+        what = "neither a file nor a column" if option in ROLES else "no column"
         raise InputError(
-            f"--{option} {name} is neither a file nor a column of {self.source}, "
-            f"which has {names.listed(self.names)}"
+            f"--{option} {name} is {what} of {self.source}, which has {names.listed(self.names)}"
         )
 
     def matching(self, patterns: Sequence[str], option: str) -> list[int]:

@@ -40,6 +40,7 @@ class Layout:
     features: list[int]
     roles: dict[Role, int]
     form: Form
+    kept: list[int]  # Of the form's `kept_columns`.
     holds_vectors: bool = False  # Then `features` is their one column.
 
     @cached_property
@@ -50,6 +51,7 @@ class Layout:
 
 def lay_out(columns: list[Column], named: bool, request: ReadRequest, source: object) -> Layout:
     choice = Choice(columns, named, request, source)
+    kept = [choice.find(name, "keep-columns") for name in choice.options.kept_names]
     for role in ROLES:
         if (name := getattr(choice.options, role)) not in (None, NONE):
             choice.assign(role, choice.find(name, role))
@@ -82,12 +84,12 @@ def lay_out(columns: list[Column], named: bool, request: ReadRequest, source: ob
     if vector is None:
         chosen = f": {choice.listed(features)}" if choice.named else ""
         choice.request.notes.append(f"features: {len(features):,} columns{chosen}")
-        return Layout(features, choice.roles, form)
+        return Layout(features, choice.roles, form, kept)
     choice.request.notes.append(f"features: the vectors in column {choice.names[vector]!r}")
     width = choice.columns[vector].vector_width
     check_width(width, choice.source)
     form = replace(form, width=width, columns=None, vector_column=choice.names[vector])
-    return Layout(features, choice.roles, form, holds_vectors=True)
+    return Layout(features, choice.roles, form, kept, holds_vectors=True)
 
 
 def _form(choice: Choice, features: list[int]) -> Form:
@@ -106,6 +108,7 @@ def _form(choice: Choice, features: list[int]) -> Form:
         id_column=choice.names[choice.roles["ids"]] if "ids" in choice.roles else None,
         left_out=tuple(n for at, n in enumerate(choice.names) if at not in used and choice.named),
         group_column=choice.names[choice.roles["groups"]] if "groups" in choice.roles else None,
+        kept_columns=choice.options.kept_names,
     )
 
 
