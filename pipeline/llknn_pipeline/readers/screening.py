@@ -6,6 +6,7 @@ import numpy as np
 
 from llknn.errors import InputError
 from llknn.precision import needs_float64
+from llknn.preprocessing.table_cells import codes_of_cells
 from llknn_pipeline.class_names import class_value
 from llknn_pipeline.form import Form
 from llknn_pipeline.readers.census import Census
@@ -38,6 +39,9 @@ class Screen:
         # A gap in an extractor's output is a fault.
         self._takes_gaps = not form.recipe and (request.like is None or request.like.takes_gaps)
         self._census = Census(form)
+        # Where files were joined. With a column of numbers, its name is a bad cell anyway.
+        is_all_words = len(form.categorical) == form.width
+        self._header = codes_of_cells(form.columns) if form.columns and is_all_words else None
         self._classes: set[str] = set()
         self._n_seen = 0
         self.n_rows = 0
@@ -55,6 +59,9 @@ class Screen:
         is_finite = block.features.dtype.kind != "f" or np.isfinite(features).all()
         if not is_finite:
             faults |= _non_finite(block, features, takes_gaps=self._takes_gaps)
+        if self._header is not None:
+            for row in np.flatnonzero((features == self._header).all(axis=1)).tolist():
+                faults[row] = f"{block.row(row)} repeats the header"
         faults |= block.faults
         if self.in_float64:
             features = block.features.astype(np.float64, copy=False)

@@ -144,6 +144,13 @@ def test_a_table_of_only_words(tmp_path, has_header):
     assert_holds(load(path, like=dataset.form), dataset.features(), LABELS)
 
 
+@pytest.mark.parametrize("label", ["ash", "type 2"])
+def test_a_table_of_only_words_with_a_title_or_with_its_header_twice(tmp_path, label):
+    content = "cap,class\n" + f"flat,{label}\nround,{label}\n" * 12
+    assert load(saved(tmp_path / "a.csv", "Survey 2024\n" + content)).classes == [label]
+    assert "row 26 repeats the header" in refusal(saved(tmp_path / "b.csv", 2 * content))
+
+
 def test_a_first_row_of_gaps_is_no_header_and_an_empty_row_no_sample(tmp_path):
     path = saved(tmp_path / "a.csv", "NA,NA,1,a\n" + "0.5,2,3,b\n,,,\n" * 20)
     assert load(path).n_rows == 21

@@ -75,11 +75,18 @@ def find_delimiter(text: str) -> str:
     def score(delimiter: str) -> tuple[int, int]:
         rows = [next(csv.reader([line], delimiter=delimiter)) for line in probed]
         split = [cells for cells in rows if len(cells) > 1]
+        n_unsplit = sum(any(map(_holds_a_delimiter, cells)) for cells in split if delimiter == " ")
+        if 2 * (len(split) - n_unsplit) < len(rows):  # Its numbers are a title's, or within words.
+            return 0, len(split)
         numeric = (cell.strip() for cells in split for cell in cells if is_number(cell))
         # Split on its spaces, `12, 40` would give `12,` for a number with a decimal comma.
         return sum(len(cell) for cell in numeric if cell[-1] != ","), len(split)
 
     return max(_DELIMITERS, key=score)
+
+
+def _holds_a_delimiter(cell: str) -> bool:
+    return any(mark in cell for mark in _DELIMITERS.strip(" ")) and not is_number(cell)
 
 
 def split_rows(text: str, first_line: int, delimiter: str, source: object) -> list[Row]:
