@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from llknn_pipeline.form import plain_name
 
@@ -28,6 +29,7 @@ _SPELLING_WORDS = {"id", "idx", "index", "code", "name", "names", "text", "str",
 _N_LISTED = 8
 
 
+@lru_cache(64)  # Each name is asked several things in a row.
 def _words(name: str) -> str:
     return re.sub(r"[\s_.:-]+", "_", plain_name(name)).strip("_")
 

@@ -67,8 +67,9 @@ def _is_data(at: int, top: list[list[str]], width: int, request: ReadRequest) ->
     if like and like.categorical and not like.columns and not request.options.header:
         return all(map(str.strip, cells)) or any(map(is_number, cells))
     # A header may come again where files were joined.
-    below = [row for row in top[max(at + 1, len(top) // 4) :] if len(row) == width and row != cells]
-    filled = [(place, cell) for place, cell in enumerate(cells) if cell.strip()]
+    later = top[max(at + 1, len(top) // 4) :]
+    below = [_ends(row) for row in later if len(row) == width and row != cells]
+    filled = [(place, cell) for place, cell in enumerate(_ends(cells)) if cell.strip()]
     words = [(place, cell) for place, cell in filled if not is_number(cell)]
     n_known = sum(
         is_missing(cell) or any(row[place] == cell for row in below) for place, cell in words

@@ -41,7 +41,7 @@ class Column(ColumnSample):
     @property
     def is_serial(self) -> bool:
         """Each cell is one more than the one above, from any start."""
-        cells = [cell.strip() for cell in self.cells]
-        if len(cells) < _ROWS_TO_TELL_SERIAL or not cells[0].isdecimal():
+        if len(self.cells) < _ROWS_TO_TELL_SERIAL or not self.cells[0].strip().isdecimal():
             return False
-        return all(cell == str(number) for number, cell in enumerate(cells, int(cells[0])))
+        numbered = enumerate(self.cells, int(self.cells[0]))
+        return all(cell.strip() == str(number) for number, cell in numbered)
