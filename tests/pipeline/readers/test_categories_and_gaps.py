@@ -151,6 +151,11 @@ def test_a_table_of_only_words_with_a_title_or_with_its_header_twice(tmp_path, l
     assert "row 26 repeats the header" in refusal(saved(tmp_path / "b.csv", 2 * content))
 
 
+def test_gaps_that_begin_far_down(tmp_path):
+    path = saved(tmp_path / "a.csv", "a,b,label\n" + "1.5,2,x\n" * 40 + "NA,3,y\n,,y\n")
+    assert_holds(load(path), [[1.5, 2]] * 40 + [[np.nan, 3], [np.nan] * 2], "x" * 40 + "yy")
+
+
 def test_a_first_row_of_gaps_is_no_header_and_an_empty_row_no_sample(tmp_path):
     path = saved(tmp_path / "a.csv", "NA,NA,1,a\n" + "0.5,2,3,b\n,,,\n" * 20)
     assert load(path).n_rows == 21

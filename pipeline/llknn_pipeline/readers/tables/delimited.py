@@ -45,8 +45,10 @@ def read(source: Source, request: ReadRequest) -> Reading:
     table, rows = open_table(split_rows(first, line, delimiter, source), request, source)
 
     def blocks() -> Iterator[Block]:
-        yield table.block(rows)
-        yield from map_ahead(partial(_read_piece, table, delimiter), pieces, _N_THREADS)
+        opening = table.block(rows)
+        has_gaps = bool(np.isnan(opening.features).any(axis=0)[table.layout.number_places].any())
+        yield opening
+        yield from map_ahead(partial(_read_piece, table, delimiter, has_gaps), pieces, _N_THREADS)
 
     return Reading(table.layout.form, blocks())
 
@@ -118,19 +120,23 @@ def _holds_a_row(cells: list[str], delimiter: str, cell: str) -> bool:
     return 2 * sum(map(is_number, parts)) >= max(len(cells), len(parts), 2)
 
 
-def _read_piece(table: Table, delimiter: str, piece: tuple[int, str]) -> Block:
+def _read_piece(table: Table, delimiter: str, expects_gaps: bool, piece: tuple[int, str]) -> Block:
     line, text = piece
-    return _read_clean(table, delimiter, line, text) or table.block(
-        split_rows(text, line, delimiter, table.source)
-    )
+    # Looking out for gaps slows pyarrow by a tenth, which a table without any need not pay.
+    for gaps in [_GAP_SPELLINGS] if expects_gaps else [[], _GAP_SPELLINGS]:
+        if block := _read_clean(table, delimiter, gaps, line, text):
+            return block
+    return table.block(split_rows(text, line, delimiter, table.source))
 
 
-def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | None:
+def _read_clean(
+    table: Table, delimiter: str, gaps: list[str], line: int, text: str
+) -> Block | None:
     import pyarrow as pa
 
     from llknn_pipeline.readers.tables.arrow_cells import as_codes
 
-    content = text.encode()
+    parse = partial(_parse, table, delimiter, gaps, text.encode())
     features = [str(at) for at in table.layout.features]
     texts = {
         str(at) for at in (*table.layout.roles.values(), *range(table.n_used, len(table.names)))
@@ -142,7 +148,7 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
     types |= dict.fromkeys(texts, pa.string())
     kept = list(map(str, table.layout.kept))
     try:
-        read = _parse(table, delimiter, content, types)
+        read = parse(types)
         # By themselves, since one of them may be a feature too.
         read_kept: Any = kept and _parse(
             table, delimiter, content, dict.fromkeys(kept, pa.string())
@@ -181,7 +187,9 @@ def _read_clean(table: Table, delimiter: str, line: int, text: str) -> Block | N
     return None if np.isnan(may_be_empty).all(axis=1).any() else block
 
 
-def _parse(table: Table, delimiter: str, content: bytes, types: dict[str, Any]) -> Any:
+def _parse(
+    table: Table, delimiter: str, gaps: list[str], content: bytes, types: dict[str, Any]
+) -> Any:
     """An Arrow table of the columns in `types`, which are named by their positions."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
@@ -197,7 +205,7 @@ def _parse(table: Table, delimiter: str, content: bytes, types: dict[str, Any]) 
         arrow_csv.ConvertOptions(
             column_types=types,
             include_columns=list(types),
-            null_values=_GAP_SPELLINGS,
+            null_values=gaps,
             decimal_point=table.decimal or ".",
         ),
     )
