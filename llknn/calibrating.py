@@ -1,13 +1,15 @@
-"""Holding training rows out until they have calibrated a model's probabilities."""
+"""Which training rows are held out to calibrate a model, and to prove its `min_precision`."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from llknn.calibration import Calibration, fit_calibration
+from llknn.acceptance import rows_wanted, stricter
 from llknn.held_out import Families, HeldOut, hold_out
+from llknn.judging import Judged, acceptance_on, judge_until_known, knn_answers, taught
 from llknn.model import Model
 from llknn.parallel import batches
 from llknn.prediction import Prediction
@@ -16,8 +18,9 @@ from llknn.settings import ALL, Settings
 _FOLDS = 5
 # Few families are divided into folds this many times, if a fit has no more than this many rows.
 _DIVISIONS, _CHEAP_FIT_ROWS = 3, 4096
-_ROWS_A_PART = 256
-_ERROR_RATE_PRECISION = 0.01
+ROWS_A_PART, TESTED_ROWS_A_PART = 256, 8192
+# At most this share of the families proves a precision. The others shape the probabilities.
+_TESTED_SHARE = 0.8
 
 # What each point makes of held-out rows.
 PredictHeldOut = Callable[[HeldOut], list[Prediction]]
@@ -33,73 +36,100 @@ def calibrated(
 
     `predict_after_refit` fits the preprocessing again without the rows that it judges. If it is
     not given, the model's own must be fair to the eligible rows. Rows are held out until the
-    error rate is known well enough. Where none can be, the points have no probabilities.
+    error rate is known well enough, and far more to prove a `min_precision`. Where none can be,
+    the points have no probabilities and no novelty.
     """
-
-    def predict(held_out: HeldOut) -> list[Prediction]:
-        judge = model.without(held_out).with_points(points)
-        return judge.predict(model.rows.gather(held_out.judged), forbidden=held_out.forbidden)
-
     if any(settings.neighbors != ALL for settings in points):
         model.rows_in_memory.build_index()  # Once, for the folds too.
-    calibrations = calibrate_on(
-        _rows_to_judge(model, points, eligible, predict_after_refit is not None),
-        predict_after_refit or predict,
-        lambda rows: (model.labels[rows], model.digests[rows]),
-    )
+    if not any(settings.calibration_rows for settings in points):
+        return model.with_points(points)
+    families, needs_folds = model.families(), predict_after_refit is not None
+    judge = partial(_judge, model, points, predict_after_refit)
+    to_test, to_shape = reserve_for_test(families, eligible, points)
+    held_outs = _rows_to_judge(model, families, points, to_shape, needs_folds)
+    shaping = judge_until_known(held_outs, judge, points)
+    tests = _rows_to_test(model, families, to_test, points[0].seed, needs_folds) if shaping else []
+    tested = list(map(judge, tests))
     # Only now, so that a fold's Gram matrix and the model's own are never held together.
     model = model.with_points(points)
-    for point, own in zip(model.points, calibrations, strict=False):
-        point.calibrations.update(own)
-    return model
+    return replace(model, points=taught(model, shaping, tested))
 
 
-def calibrate_on(
-    held_outs: Iterable[HeldOut],
-    predict: PredictHeldOut,
-    labels_and_digests: Callable[[np.ndarray], Iterable[np.ndarray]],
-) -> list[dict[str, Calibration]]:
-    """For each point, by rule. Empty if there is no row to judge."""
-    judged, parts = np.empty(0, int), []
-    predictions: list[Prediction] = []
-    for held_out in held_outs:
-        judged = np.r_[judged, held_out.judged]
-        parts.append(predict(held_out))
-        predictions = [Prediction.stack(of_point) for of_point in zip(*parts, strict=True)]
-        labels, digests = labels_and_digests(judged)
-        if _error_rate_is_known(predictions, labels):
-            break
-    return [
-        {
-            rule: fit_calibration(verdict.scores, labels, len(np.unique(digests)))
-            for rule, verdict in prediction.verdicts.items()
-        }
-        for prediction in predictions
+def with_thresholds_checked(model: Model) -> Model:
+    """For a model whose rows have changed, and whose preprocessing has seen most of them.
+
+    Held out, those rows flatter it. So they may raise a threshold or void it, but never lower it.
+    """
+    points, families = [point.settings for point in model.points], model.families()
+    to_test, _ = reserve_for_test(families, np.arange(len(model.rows)), points)
+    tests = _rows_to_test(model, families, to_test, points[0].seed, needs_folds=False)
+    tested = [_judge(model, points, None, held_out) for held_out in tests]
+    checked = [
+        replace(point, acceptance=stricter(point.acceptance, acceptance_on(tested, point, number)))
+        for number, point in enumerate(model.points)
     ]
+    return replace(model, points=checked)
 
 
-def _error_rate_is_known(predictions: list[Prediction], truth: np.ndarray) -> bool:
-    most_errors = max(
-        np.sum(verdict.labels != truth)
-        for prediction in predictions
-        for verdict in prediction.verdicts.values()
-    )
-    standard_error = np.sqrt(most_errors + 1) / len(truth)
-    return standard_error <= _ERROR_RATE_PRECISION
+def _judge(
+    model: Model,
+    points: Sequence[Settings],
+    predict_after_refit: PredictHeldOut | None,
+    held_out: HeldOut,
+) -> Judged:
+    rows, forbidden = held_out.judged, held_out.forbidden
+    if predict_after_refit:  # In the model's own space, kNN would know these rows.
+        return Judged(model.labels[rows], model.digests[rows], predict_after_refit(held_out), {})
+    others, samples = model.without(held_out).with_points(points), model.rows.gather(rows)
+    predictions = others.predict(samples, forbidden=forbidden)
+    by_knn = knn_answers(others, samples, forbidden)
+    return Judged(model.labels[rows], model.digests[rows], predictions, by_knn)
+
+
+def count_to_test(points: Sequence[Settings]) -> int:
+    """The rows that the points' `min_precision` asks for: none without one."""
+    return max(rows_wanted(each.min_precision) if each.min_precision else 0 for each in points)
+
+
+def reserve_for_test(
+    families: Families, eligible: np.ndarray, points: Sequence[Settings]
+) -> tuple[np.ndarray, np.ndarray]:
+    """One `eligible` row of each of some random families, and those of the other families."""
+    if not (count := count_to_test(points)):
+        return eligible[:0], eligible
+    random = np.random.default_rng(points[0].seed)
+    shuffled = random.permutation(eligible)
+    one_each = shuffled[np.unique(families.of_row[shuffled], return_index=True)[1]]
+    tested = np.sort(random.permutation(one_each)[: min(count, int(_TESTED_SHARE * len(one_each)))])
+    return tested, eligible[~np.isin(families.of_row[eligible], families.of_row[tested])]
+
+
+def _rows_to_test(
+    model: Model, families: Families, tested: np.ndarray, seed: int, needs_folds: bool
+) -> Iterator[HeldOut]:
+    """Even a row that can only come out wrong: it stands for new rows of classes as rare."""
+    is_lone = families.is_alone & (not needs_folds)
+    for part in batches(tested[is_lone[tested]], TESTED_ROWS_A_PART):
+        yield HeldOut(part, withheld=None)
+    if len(related := tested[~is_lone[tested]]):
+        for fold in hold_out(model.labels, families, _FOLDS, seed, among=np.flatnonzero(~is_lone)):
+            if len(judged := np.intersect1d(fold.judged, related)):
+                yield replace(fold, judged=judged)
 
 
 def _rows_to_judge(
-    model: Model, points: Sequence[Settings], eligible: np.ndarray, needs_folds: bool
+    model: Model,
+    families: Families,
+    points: Sequence[Settings],
+    eligible: np.ndarray,
+    needs_folds: bool,
 ) -> Iterator[HeldOut]:
     count, seed = max(settings.calibration_rows for settings in points), points[0].seed
-    if not count:
-        return
-    families = model.families()
     is_usable = np.zeros(len(model.rows), bool)
     is_usable[eligible] = families.is_judgeable(model.labels)[eligible]
     lone = np.flatnonzero(is_usable & families.is_alone)
     if not needs_folds and families.are_mostly_alone and len(lone):
-        for part in batches(np.random.default_rng(seed).permutation(lone)[:count], _ROWS_A_PART):
+        for part in batches(np.random.default_rng(seed).permutation(lone)[:count], ROWS_A_PART):
             yield HeldOut(part, withheld=None)
     elif is_usable.any():
         yield from _parts_of_folds(model, families, is_usable, count, seed)

@@ -35,6 +35,11 @@ class Calibration:
         values = stored / total[softmax.sample]
         return Scores((values, scores.indices, scores.indptr), shape=scores.shape), other / total
 
+    def confidence(self, scores: Scores) -> np.ndarray:
+        """The probability of each sample's predicted class."""
+        softmax = _Softmax(scores, self.power, self.share, self.least_total)
+        return 1 / softmax.weights(self.sharpness)[2]
+
     def dense(self, scores: Scores) -> np.ndarray:
         stored, other = self.probabilities(scores)
         table = np.repeat(other[:, None], scores.shape[1], axis=1)
@@ -50,10 +55,13 @@ class Calibration:
         return np.where(found > 0, found - 1, other[:, None]) * (classes >= 0)
 
 
-def fit_calibration(scores: Scores, labels: np.ndarray, n_distinct: int) -> Calibration:
+def fit_calibration(
+    scores: Scores, labels: np.ndarray, n_distinct: int, *, is_balanced: bool = False
+) -> Calibration:
     """The softmax whose confidence best predicts whether the predicted class is right.
 
-    Rows may have been held out more than once: `n_distinct` of them differ.
+    Rows may have been held out more than once: `n_distinct` of them differ. If `is_balanced`, each
+    class counts the same.
     """
     totals = _positive_totals(scores)
     has_evidence = totals > 1000 * NO_EVIDENCE
@@ -65,11 +73,12 @@ def fit_calibration(scores: Scores, labels: np.ndarray, n_distinct: int) -> Cali
     is_right = winners(scores) == labels
     # Platt's soft targets: a few held-out rows without an error are no proof of certainty.
     target = np.where(is_right, 1 - 1 / (n_rows * is_right.mean() + 2), 1 / (n_rows + 2))
+    row_weights = 1 / np.bincount(labels)[labels] if is_balanced else None
     fits = []
     # With two classes, scikit-learn expects probabilities to rise with the scores' difference.
     for power, share in product(_POWERS, _SHARES) if scores.shape[1] > 2 else [(1.0, 0.0)]:
         softmax = _Softmax(scores, power, share, least_total)
-        loss, sharpness = _fit_sharpness(softmax, target)
+        loss, sharpness = _fit_sharpness(softmax, target, row_weights)
         fits.append((loss, Calibration(sharpness, power, share, least_total)))
     return min(fits, key=lambda fit: fit[0])[1]
 
@@ -103,13 +112,16 @@ class _Softmax:
         return stored, other, np.bincount(self.sample, stored, len(other)) + self._n_other * other
 
 
-def _fit_sharpness(softmax: _Softmax, target: np.ndarray) -> tuple[float, float]:
+def _fit_sharpness(
+    softmax: _Softmax, target: np.ndarray, row_weights: np.ndarray | None
+) -> tuple[float, float]:
     """The least log loss, and its sharpness."""
     from scipy.optimize import minimize_scalar
 
     def loss(log_sharpness: float) -> float:
         total = softmax.weights(np.exp(log_sharpness) / softmax.typical_peak)[2]
-        return float(np.mean(np.log(total) - (1 - target) * np.log(np.maximum(total - 1, 1e-12))))
+        losses = np.log(total) - (1 - target) * np.log(np.maximum(total - 1, 1e-12))
+        return float(np.average(losses, weights=row_weights))
 
     best = minimize_scalar(loss, bounds=_LOG_SHARPNESS, options={"xatol": _LOG_PRECISION})
     return float(best.fun), float(np.exp(best.x) / softmax.typical_peak)

@@ -1,14 +1,15 @@
 """Adding rows to a fitted model, so that it stays as good and as honest as a new fit."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from llknn.calibrating import calibrated
+from llknn.calibrating import calibrated, with_thresholds_checked
 from llknn.defaults import resolve_neighbors
 from llknn.fitting import fit_model
 from llknn.held_out import NO_GROUP, leaving_out_is_honest
-from llknn.model import Model, Space
+from llknn.model import FittedPoint, Model, Space
 from llknn.settings import ALL, Settings
 from llknn.training_set import TrainingSet
 
@@ -20,7 +21,12 @@ RECALIBRATION_GROWTH = 1.1
 def _needs_refit(model: Model, n_added: int) -> bool:
     """Only a model that was fitted on few rows has kept them, and can be fitted again."""
     has_grown = len(model.rows) + n_added >= _REFIT_GROWTH * model.origin.n_fitted
-    return model.origin.raw_rows is not None and has_grown
+    return model.origin.raw_rows is not None and (has_grown or promises_precision(model.points))
+
+
+def promises_precision(points: Sequence[FittedPoint]) -> bool:
+    """Then any change of the rows calls for a new proof, however small it is."""
+    return any(point.settings.min_precision is not None for point in points)
 
 
 def grow_model(model: Model, old_labels: np.ndarray, added: TrainingSet) -> Model:
@@ -54,7 +60,10 @@ def grow_model(model: Model, old_labels: np.ndarray, added: TrainingSet) -> Mode
         origin=origin,
         audit_space=model.audit_space and _extended(model.audit_space, added),
     ).on(model.device.name)
-    return _with_true_calibration(grown, model)
+    is_stale = len(labels) >= RECALIBRATION_GROWTH * origin.n_calibrated or (
+        groups is not None and model.groups is None
+    )
+    return with_true_calibration(grown, model.points, is_stale=is_stale)
 
 
 def _extended(space: Space, added: TrainingSet) -> Space:
@@ -71,27 +80,24 @@ def _for_more_rows(settings: Settings, grown: Model) -> Settings:
     return replace(settings, neighbors=neighbors)
 
 
-def _with_true_calibration(grown: Model, old: Model) -> Model:
-    origin, n_rows = grown.origin, len(grown.rows)
-    points = [_for_more_rows(each.settings, grown) for each in old.points]
+def with_true_calibration(changed: Model, old: Sequence[FittedPoint], *, is_stale: bool) -> Model:
+    """`changed` with the `old` points, calibrated again if that is called for and can be fair."""
+    origin, n_rows = changed.origin, len(changed.rows)
+    points = [_for_more_rows(each.settings, changed) for each in old]
     # Rows that came after the preprocessing was fitted can always stand in for new ones, but
     # they may be of a few classes only, so they must be many.
-    is_honest = leaving_out_is_honest(points[0], origin.n_fitted, grown.rows.width)
+    is_honest = leaving_out_is_honest(points[0], origin.n_fitted, changed.rows.width)
     first = 0 if is_honest else origin.n_fitted
     has_enough = is_honest or n_rows >= _REFIT_GROWTH * origin.n_fitted
-    is_stale = (
-        n_rows >= RECALIBRATION_GROWTH * origin.n_calibrated
-        or (grown.groups is not None and old.groups is None)
-        or not old.points[0].calibrations
-        or points[0] != old.points[0].settings
-    )
+    is_stale |= promises_precision(old) or not old[0].calibrations or points[0] != old[0].settings
     if is_stale and has_enough:
-        grown = replace(grown, origin=replace(origin, n_calibrated=n_rows))
-        grown = calibrated(grown, points, np.arange(first, n_rows))
-    else:
-        grown = grown.with_points(points)
-    fitted = [
-        replace(point, calibrations=point.calibrations or before.calibrations)
-        for point, before in zip(grown.points, old.points, strict=True)
+        changed = replace(changed, origin=replace(origin, n_calibrated=n_rows))
+        changed = calibrated(changed, points, np.arange(first, n_rows))
+        if changed.points[0].calibrations:
+            return changed
+    as_before = [
+        replace(before, settings=point.settings, plan=point.plan)
+        for point, before in zip(changed.with_points(points).points, old, strict=True)
     ]
-    return replace(grown, points=fitted)
+    changed = replace(changed, points=as_before)
+    return with_thresholds_checked(changed) if promises_precision(old) else changed

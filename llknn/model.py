@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from llknn import neighborhoods
+from llknn.acceptance import Acceptance
 from llknn.calibration import Calibration
 from llknn.devices import open_device
 from llknn.devices.cpu import CPU, Device
@@ -18,6 +19,7 @@ from llknn.errors import InputError
 from llknn.held_out import Families, HeldOut
 from llknn.memo import Memo
 from llknn.neighborhoods import AnyEngine, NeighborhoodEngine
+from llknn.novelty import Familiarity
 from llknn.parallel import count_threads, thread_map
 from llknn.prediction import Prediction
 from llknn.preprocessing.preprocessor import Preprocessor
@@ -26,6 +28,7 @@ from llknn.solved import Solved
 from llknn.solvers.dictionary import Dictionary
 from llknn.solvers.engine import Engine, objective_of
 from llknn.solvers.plan import Plan, choose_plan
+from llknn.standing import Standing
 from llknn.training_rows import SearchableRows, TrainingRows
 from llknn.training_set import row_digests
 
@@ -54,9 +57,14 @@ class Origin:
 
 @dataclass(frozen=True)
 class FittedPoint:
+    """What follows the `plan` is learnt from held-out rows, and is absent where there were none."""
+
     settings: Settings
     plan: Plan
-    calibrations: dict[str, Calibration] = field(default_factory=dict)  # By rule; may be empty.
+    calibrations: dict[str, Calibration] = field(default_factory=dict)  # By rule.
+    standing: Standing | None = None  # Its accuracy, beside guessing and kNN.
+    familiarity: Familiarity | None = None  # For novelty, and the check for drift.
+    acceptance: Acceptance | None = None  # Only with `min_precision`. Without it, none is accepted.
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,11 +203,16 @@ class Model:
             by_rule = {}
             for rule in rules:
                 settings = for_rule(point.settings, rule)
-                if (key := coding_key(settings)) not in solves:
+                if (key := (coding_key(settings), settings.class_weight)) not in solves:
                     solves[key] = self.solve(settings, point.plan, samples, forbidden=forbidden)
                 by_rule[rule] = solves[key]
             found = Prediction.of(
-                by_rule, point.settings, point.calibrations, keep_codes=keep_codes
+                by_rule,
+                point.settings,
+                point.calibrations,
+                familiarity=point.familiarity,
+                acceptance=point.acceptance,
+                keep_codes=keep_codes,
             )
             if found.codes is not None:
                 found.codes.indices[:] = self.input_rows(found.codes.indices)
@@ -226,6 +239,8 @@ class Model:
             labels=self.labels,
             class_sizes=self.class_sizes,
             is_blank=self._is_blank(samples),
+            is_lifted=bool(self.preprocessor.lift),
+            is_balanced=is_balanced(settings),
         )
 
     def dictionary(self, settings: CodingSettings) -> Dictionary:
@@ -262,6 +277,11 @@ class Model:
             return self.preprocessor.transform(np.zeros((1, width)))[0]
         except InputError:  # Zero is so far from the data that it overflows.
             return None
+
+
+def is_balanced(settings: CodingSettings) -> bool:
+    """Whether every class counts the same. A coder's settings know no classes."""
+    return isinstance(settings, Settings) and settings.class_weight == "balanced"
 
 
 def _are_equal(samples: np.ndarray, row: np.ndarray) -> np.ndarray:

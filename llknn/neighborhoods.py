@@ -157,6 +157,7 @@ class NeighborhoodEngine:
             gap=np.zeros(n_samples),
             sweeps=np.empty(n_samples, np.int64),
             n_entries=np.empty(n_samples, np.int64),
+            overlap=np.zeros(n_samples),
         )
         entries = Entries(np.empty(nearest.size, np.int64), *np.empty((2, nearest.size)))
         solve_neighborhoods(
@@ -182,6 +183,7 @@ class NeighborhoodEngine:
             nearest=np.maximum(nearest[:, 0], 0),
             n_neighbors=outcomes.size,
             residual_drops=drops,
+            overlap=outcomes.overlap,
         )
 
 

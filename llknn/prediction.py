@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
+from llknn.acceptance import Acceptance
 from llknn.calibration import Calibration
+from llknn.novelty import Familiarity, is_novel
 from llknn.rules import Scores, leading_classes, winners
 from llknn.settings import Settings, for_rule
 from llknn.solved import Solved
@@ -66,9 +68,16 @@ class Prediction:
     n_iter: np.ndarray
     n_neighbors: np.ndarray  # The training rows that the code could use, and its gap covers.
     nearest: np.ndarray  # The nearest training row's number.
+    nearest_label: np.ndarray  # Its class index.
     by_nearest_row: np.ndarray  # No positive entry in the code, so the nearest row decided.
     activations: Scores  # The code's non-zeros in each class, before the cut-off.
     codes: scipy.sparse.csr_matrix | None
+    cues: np.ndarray  # (samples, 3): what the novelty is made of.
+    # The share of held-out training rows that look more familiar. NaN if the model has held none
+    # out. `novelty.is_novel` tells which are beyond nearly all.
+    novelty: np.ndarray
+    # Not novel, and with `min_precision` also confident enough.
+    accepted: np.ndarray
 
     @property
     def chosen(self) -> Verdict:
@@ -81,6 +90,8 @@ class Prediction:
         settings: Settings,
         calibrations: Mapping[str, Calibration],
         *,
+        familiarity: Familiarity | None = None,
+        acceptance: Acceptance | None = None,
         keep_codes: bool = False,
     ) -> "Prediction":
         """From the solve that each rule reads. The rule of `settings` must be among them."""
@@ -92,6 +103,10 @@ class Prediction:
         }
         chosen = solves[settings.rule]
         gap = np.max([solved.encoding.gap for solved in solves.values()], axis=0)
+        novelty = familiarity.novelty(chosen.cues) if familiarity else np.full(len(gap), np.nan)
+        accepted = ~is_novel(novelty)
+        if settings.min_precision is not None:
+            accepted &= _is_confident(verdicts[settings.rule], acceptance)
         return cls(
             rule=settings.rule,
             verdicts=verdicts,
@@ -99,9 +114,13 @@ class Prediction:
             n_iter=chosen.encoding.n_iter,
             n_neighbors=chosen.encoding.n_neighbors,
             nearest=chosen.encoding.nearest,
+            nearest_label=chosen.nearest_label,
             by_nearest_row=chosen.by_nearest_row,
             activations=chosen.ranked.scores(np.ones(len(chosen.ranked.value)), None),
             codes=chosen.encoding.codes.copy() if keep_codes else None,
+            cues=chosen.cues,
+            novelty=novelty,
+            accepted=accepted,
         )
 
     @classmethod
@@ -131,6 +150,13 @@ class Prediction:
     def by_sample(self) -> dict[str, np.ndarray | scipy.sparse.csr_matrix]:
         """Its arrays and matrices, but for the verdicts' scores."""
         return {name: value for name, value in vars(self).items() if hasattr(value, "shape")}
+
+
+def _is_confident(verdict: Verdict, acceptance: Acceptance | None) -> np.ndarray:
+    """Nothing is, where no threshold has been proven."""
+    if acceptance is None or acceptance.threshold is None or verdict.calibration is None:
+        return np.zeros(verdict.scores.shape[0], bool)
+    return verdict.calibration.confidence(verdict.scores) >= acceptance.threshold
 
 
 def _stacked(parts: list) -> np.ndarray | scipy.sparse.csr_matrix:

@@ -45,6 +45,25 @@ class RankedCodes:
         bounds = np.searchsorted(self.sample[self.starts], np.arange(self.shape[0] + 1))
         return Scores((sums, self.label[self.starts], bounds), shape=self.shape)
 
+    def balanced(self, terms: np.ndarray, top_k: int | None, class_sizes: np.ndarray) -> np.ndarray:
+        """The `terms`, had every class as many rows. Each sample's positive scores keep their sum.
+
+        A negative score speaks against its class however rare that is, so it stays as it is.
+        """
+        sums, sample = self.scores(terms, top_k).data, self.sample[self.starts]
+        support, sizes = np.maximum(sums, 0), class_sizes[self.label[self.starts]]
+        total, weighted = np.bincount(sample, support), np.bincount(sample, support / sizes)
+        factors = np.divide(
+            total[sample], weighted[sample] * sizes, out=np.ones(len(sums)), where=sums > 0
+        )
+        return terms * np.repeat(factors, np.diff(self.starts, append=len(terms)))
+
+    def best_votes(self) -> np.ndarray:
+        """Each sample's largest sum of one class's values, or 0 if none is positive."""
+        best = np.zeros(self.shape[0])
+        np.maximum.at(best, self.sample[self.starts], np.add.reduceat(self.value, self.starts))
+        return best
+
     def has_positive(self) -> np.ndarray:
         """Whether each sample's code has a positive value."""
         leaders = self.starts[self.value[self.starts] > 0]

@@ -10,12 +10,13 @@ from itertools import chain
 import numpy as np
 
 from llknn import neighborhoods
-from llknn.calibrating import calibrate_on
-from llknn.held_out import HeldOut
+from llknn.calibrating import ROWS_A_PART, TESTED_ROWS_A_PART, count_to_test, reserve_for_test
+from llknn.held_out import Families, HeldOut
+from llknn.judging import Judged, judge_until_known, knn_answers, taught
 from llknn.model import FittedPoint, Model
 from llknn.parallel import batches
 from llknn.partitioned.cached_rows import CachedRows, kin_of
-from llknn.partitioned.layout import DIGEST, INPUT_ROW, LABEL
+from llknn.partitioned.layout import DIGEST, GROUP, INPUT_ROW, LABEL
 from llknn.search.recall import TrueNeighbors, choose_probes, distances_to, turns_of
 from llknn.search.shortlists import NO_ROW
 from llknn.settings import Settings
@@ -23,7 +24,6 @@ from llknn.solvers.plan import Plan
 
 # Rows without clusters would need most cells for the usual recall, and each probe is a read.
 MOST_PROBES = 64
-_HELD_OUT_ROWS_A_PART = 256
 _KEYS_A_PART = 1 << 18
 
 
@@ -77,21 +77,31 @@ def plan_points(
 
 def with_calibration(model: PartitionedModel) -> PartitionedModel:
     """On random rows, each without its family. Its rows must be `CachedRows`."""
-    settings = [point.settings for point in model.points]
-    count = min(max(each.calibration_rows for each in settings), len(model.rows))
-    numbers = np.random.default_rng(settings[0].seed).choice(len(model.rows), count, replace=False)
-    is_judgeable = _has_strangers_in_class(model, model.keys(numbers))
+    points = [point.settings for point in model.points]
+    if not (n_shaping := max(each.calibration_rows for each in points)):
+        return model
+    count = min(n_shaping + count_to_test(points), len(model.rows))
+    numbers = np.random.default_rng(points[0].seed).choice(len(model.rows), count, replace=False)
+    keys = model.keys(numbers)
+    labels, (digests, groups) = keys[:, LABEL], keys.view(np.uint64).T[[DIGEST, GROUP]]
 
-    def predict(held_out: HeldOut) -> list:
-        return model.predict(model.rows.gather(held_out.judged), forbidden=held_out.forbidden)
+    def judge(held_out: HeldOut) -> Judged:
+        places = held_out.judged  # Among the `numbers`.
+        samples, forbidden = model.rows.gather(numbers[places]), numbers[places]
+        predictions = model.predict(samples, forbidden=forbidden)
+        by_knn = knn_answers(model, samples, forbidden)
+        return Judged(labels[places], digests[places], predictions, by_knn)
 
-    parts = batches(numbers[is_judgeable], _HELD_OUT_ROWS_A_PART)
-    held_out = (HeldOut(part, withheld=None) for part in parts)
-    calibrations = calibrate_on(
-        held_out, predict, lambda rows: model.keys(rows)[:, [LABEL, DIGEST]].T
-    )
-    pairs = zip(model.points, calibrations or [{}] * len(settings), strict=True)
-    return replace(model, points=[replace(point, calibrations=own) for point, own in pairs])
+    def parts_of(places: np.ndarray, size: int) -> list[HeldOut]:
+        return [HeldOut(part, withheld=None) for part in batches(places, size)]
+
+    to_test, to_shape = reserve_for_test(Families(digests, groups), np.arange(count), points)
+    to_shape = to_shape[:n_shaping]
+    to_shape = to_shape[_has_strangers_in_class(model, keys[to_shape])]
+    shaping = judge_until_known(parts_of(to_shape, ROWS_A_PART), judge, points)
+    to_test = to_test[np.argsort(numbers[to_test])]  # Rows of one cell need the same reads.
+    tested = list(map(judge, parts_of(to_test, TESTED_ROWS_A_PART)))
+    return replace(model, points=taught(model, shaping, tested))
 
 
 def _has_strangers_in_class(model: PartitionedModel, keys: np.ndarray) -> np.ndarray:

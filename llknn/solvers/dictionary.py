@@ -32,7 +32,7 @@ class Dictionary:
         dtype: type | np.dtype | None = None,
         device: Device = CPU,
     ) -> None:
-        self._given, self.gamma, self.device = rows, gamma, device
+        self.given_rows, self.gamma, self.device = rows, gamma, device
         plain = np.ascontiguousarray(rows, dtype)
         self.dtype = plain.dtype
         self.size, self.width = plain.shape
@@ -51,17 +51,17 @@ class Dictionary:
 
     def __reduce__(self) -> tuple[type, tuple]:
         """On the CPU, so that it opens anywhere."""
-        return Dictionary, (self._given, self.gamma, self.dtype)
+        return Dictionary, (self.given_rows, self.gamma, self.dtype)
 
     def on(self, device: Device) -> "Dictionary":
         is_there = device is self.device
-        return self if is_there else Dictionary(self._given, self.gamma, self.dtype, device)
+        return self if is_there else Dictionary(self.given_rows, self.gamma, self.dtype, device)
 
     @cached_property
     def in_float64(self) -> "Dictionary":
         if self.dtype == np.float64:
             return self
-        return Dictionary(self._given, self.gamma, np.float64, self.device)
+        return Dictionary(self.given_rows, self.gamma, np.float64, self.device)
 
     def self_similarity(self, squared_norms: np.ndarray) -> np.ndarray:
         return squared_norms if self.gamma is None else np.ones_like(squared_norms)

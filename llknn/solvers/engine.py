@@ -35,6 +35,7 @@ class Encoding:
     n_neighbors: np.ndarray  # The rows that the code could use, and that its gap covers.
     # The mean rule's term for each entry of `codes.data`, where the solver has found them.
     residual_drops: np.ndarray | None = None
+    overlap: np.ndarray | None = None  # Each sample's `x.Bv`, likewise.
 
     @classmethod
     def stack(cls, parts: list["Encoding"]) -> "Encoding":
@@ -60,6 +61,7 @@ class Encoding:
             self.nearest[samples],
             self.n_neighbors[samples],
             None if self.residual_drops is None else self.residual_drops[entries],
+            None if self.overlap is None else self.overlap[samples],
         )
 
 

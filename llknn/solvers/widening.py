@@ -52,6 +52,7 @@ class Outcomes(NamedTuple):
     gap: Written[Float64Vector]
     sweeps: Written[IntVector]
     n_entries: Written[IntVector]
+    overlap: Written[Float64Vector]  # As in `overlap`.
 
 
 class Entries(NamedTuple):
@@ -82,10 +83,10 @@ def _append_code(
     labels: np.ndarray,
     gram: np.ndarray,
     source: tuple[Neighborhood, float],
-) -> int:
-    """Write from `end` on, and return the new end. The mean rule's terms are cheap only here,
-    while the Gram matrix is at hand."""
-    (places, values, drops), (near, gamma) = entries, source
+) -> tuple[int, float]:
+    """Write from `end` on, and return the new end and the code's overlap with its sample. That
+    and the mean rule's terms are cheap only here, while the Gram matrix is at hand."""
+    (places, values, drops), (near, gamma), overlap = entries, source, 0.0
     for k in range(len(code)):
         value, label, explained = code[k], labels[k], real(0)
         if value != 0:
@@ -95,8 +96,9 @@ def _append_code(
             similarity = np.exp(-gamma / 2 * near.norms[k]) if gamma > 0 else near.products[k]
             places[end], values[end] = k, value
             drops[end] = value * (2 * (similarity - explained) - value * gram[k, k])
+            overlap += value * similarity
             end += 1
-    return end
+    return end, overlap
 
 
 def _carry_over(
@@ -174,8 +176,8 @@ def _solve_neighborhoods(
                 else:
                     break
             if stays:
-                end = _append_code(entries, end, code[:size], labels, gram, source)
-                outcomes.size[s], outcomes.gap[s] = size, outcome.gap
+                end, overlap = _append_code(entries, end, code[:size], labels, gram, source)
+                outcomes.size[s], outcomes.gap[s], outcomes.overlap[s] = size, outcome.gap, overlap
                 break
         outcomes.n_entries[s] = end - first_entry
 
