@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from llknn.errors import InputError
 from llknn_pipeline.readers.arrays.array import one_a_sample
@@ -61,7 +60,7 @@ class HeldArray:
     """As an `Array`, of which only the rows that are asked for are computed or made dense."""
 
     def __init__(self, values: Any) -> None:
-        if scipy.sparse.issparse(values):
+        if hasattr(values, "tocsr"):  # SciPy is not imported, as a small file needs none of it.
             values = values.tocsr()
         elif not hasattr(values, "compute_chunk_sizes"):
             values = np.asarray(values)
@@ -72,7 +71,7 @@ class HeldArray:
 
     def __getitem__(self, key: Any) -> np.ndarray:
         part = _computed(self._values[key])
-        return part.toarray() if scipy.sparse.issparse(part) else np.asarray(part)
+        return part.toarray() if hasattr(part, "toarray") else np.asarray(part)
 
 
 def _computed(values: Any) -> Any:

@@ -150,9 +150,7 @@ def _read_clean(
     try:
         read = parse(types)
         # By themselves, since one of them may be a feature too.
-        read_kept: Any = kept and _parse(
-            table, delimiter, content, dict.fromkeys(kept, pa.string())
-        )
+        read_kept: Any = kept and parse(dict.fromkeys(kept, pa.string()))
     except pa.ArrowInvalid:
         return None
     cells = {int(name): as_text(read[name].to_pylist()) for name in texts}
