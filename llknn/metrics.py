@@ -102,6 +102,9 @@ class Tally:
     unconverged: int = 0
     by_nearest_row: int = 0
     seen_in_training: int = 0
+    n_novel: int = 0
+    n_accepted: int = 0
+    n_accepted_right: int = 0
     # The codes' non-zeros in the true class, and in all others, before the cut-off.
     true_active: int = 0
     false_active: int = 0

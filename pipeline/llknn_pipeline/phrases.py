@@ -1,13 +1,23 @@
 """Wording that the terminal and the report share. Light, like `protocol`."""
 
+import math
 import shlex
+from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Any
 
 from llknn.definitions import spell
-from llknn_pipeline.results import Accuracies, BaselineFigures, PointResult, Values
+from llknn_pipeline.results import (
+    AcceptanceInfo,
+    Accuracies,
+    BaselineFigures,
+    PointResult,
+    PrecisionCurve,
+    Values,
+)
 
 _SHOWN_CLASSES = 5
+_SHOWN_SHARES = (0.5, 0.8, 0.9)
 
 
 def option_name(name: str) -> str:
@@ -107,6 +117,63 @@ def unseen_classes(result: PointResult) -> str | None:
         f"{result['of_unseen_classes']:,} test rows are of classes that the model never saw "
         f"({shown}), and count as wrong"
     ) + ("" if known is None else f"; on the others, accuracy is {100 * known:.2f}%")
+
+
+def surest_answers(curve: PrecisionCurve) -> str:
+    steps = sorted({bisect_left(curve["share"], share) for share in _SHOWN_SHARES})
+    first, *others = [
+        (percent(curve["share"][at], 0), percent(curve["precision"][at])) for at in steps
+    ]
+    more = "".join(f"; of {share}, {precision}" for share, precision in others)
+    return f"Of the surest {first[0]} of answers, {first[1]} are right{more}"
+
+
+def threshold(acceptance: AcceptanceInfo) -> str:
+    """What a fit has made of `min_precision`."""
+    level, n_rows = f"{100 * acceptance['min_precision']:g}%", acceptance["n_rows"]
+    if acceptance["threshold"] is not None:
+        return (
+            f"For a precision of {level}, answers are accepted from a confidence of "
+            f"{acceptance['threshold']:.4f}: {percent(acceptance['accepted_share'], 1)} of "
+            f"{n_rows:,} held-out rows"
+        )
+    reachable = math.floor(1000 * acceptance["reachable"]) / 1000  # So that asking for it works.
+    cause = f"{n_rows:,} held-out rows prove at most --min-precision {reachable:g}"
+    return (
+        f"A precision of {level} CANNOT be promised, so no answer is accepted: "
+        f"{cause if n_rows else 'no training rows were held out'}"
+    )
+
+
+def accepted_rows(result: PointResult) -> list[str]:
+    """What came of `min_precision` in a run."""
+    asked = [each for split in result["splits"] if (each := split.get("acceptance"))]
+    unmet = [each for each in asked if each["threshold"] is None]
+    lines = []
+    if len(unmet) < len(asked) and result["accepted_share"] is not None:
+        precision = result.get("accepted_precision")
+        outcome = "" if precision is None else f", and {percent(precision)} of those are right"
+        lines.append(
+            f"For a precision of {100 * asked[0]['min_precision']:g}%, "
+            f"{percent(result['accepted_share'])} of the rows are accepted{outcome}"
+        )
+    if unmet:
+        which = f" (in {len(unmet)} of {len(asked)} splits)" if len(asked) > 1 else ""
+        lines.append(threshold(min(unmet, key=lambda each: each["reachable"])) + which)
+    return lines
+
+
+def alarms(result: PointResult) -> list[str]:
+    """Reasons to distrust a run's answers."""
+    lines = [f"WARNING: {warning}" for warning in result.get("warnings", [])]
+    if (drift := result.get("drift")) and drift["drifted"]:
+        has_promise = result["settings"].get("min_precision") is not None
+        lines.append(
+            f"DRIFT: {percent(drift['novel_share'], 1)} of the rows are novel, against "
+            f"{percent(drift['usual_share'], 1)} in training, so the "
+            f"{'promised precision' if has_promise else 'confidence'} may not hold"
+        )
+    return lines
 
 
 def rows_coded_over(result: PointResult) -> str:

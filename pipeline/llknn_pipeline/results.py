@@ -91,7 +91,47 @@ class SearchInfo(TypedDict):
     recall: float
 
 
-class SplitResult(Accuracies):
+class HeldOutInfo(TypedDict):
+    """Accuracies on the same held-out training rows."""
+
+    n_rows: int
+    accuracy: float
+    majority_accuracy: float
+    knn_accuracy: float
+    near_chance: bool
+    behind_knn: bool
+
+
+class AcceptanceInfo(TypedDict):
+    min_precision: float
+    threshold: float | None  # The least confidence that is accepted. None: no row is.
+    reachable: float  # The highest level that the held-out rows prove.
+    n_rows: int  # Held out.
+    accepted_share: float  # Of those.
+
+
+class Reliability(TypedDict, total=False):
+    """What a fit has learnt from held-out rows. Runs of format 1 have none of it."""
+
+    held_out: HeldOutInfo | None
+    acceptance: AcceptanceInfo | None  # Only with `min_precision`.
+    warnings: list[str]
+
+
+class DriftInfo(TypedDict):
+    drifted: bool
+    novel_share: float
+    usual_share: float  # Of rows like the training rows.
+
+
+class PrecisionCurve(TypedDict):
+    """If the surest `share` of the rows were accepted, `precision` of those would be right."""
+
+    share: list[float]
+    precision: list[float]
+
+
+class SplitResult(Accuracies, Reliability):
     rules: dict[str, Accuracies]
     n_train: int
     n_test: int
@@ -118,6 +158,8 @@ class Metrics(RuleFigures, total=False):
     of_unseen_classes: int
     unseen_classes: list[str]
     known_class_accuracy: float | None
+    accepted_precision: float | None
+    precision_by_share: PrecisionCurve | None  # Only of a sweep's first point.
 
 
 class PointResult(Metrics):
@@ -134,6 +176,9 @@ class PointResult(Metrics):
     # The training rows that a code could use, and its gap covers. Format 1 has neither.
     mean_neighbors: NotRequired[float]
     recall: NotRequired[float | None]  # The lowest of its searches'; None without an index.
+    accepted_share: NotRequired[float | None]  # Nor these three. None without rows.
+    drift: NotRequired[DriftInfo | None]
+    warnings: NotRequired[list[str]]
     settings: Values
     splits: list[SplitResult]
 
@@ -189,7 +234,7 @@ class DatasetInfo(RowsInfo):
     n_train: int | None
 
 
-class ModelInfo(RowsInfo):
+class ModelInfo(RowsInfo, Reliability):
     n_dimensions: int
     solver: str
     searches: list[SearchInfo]

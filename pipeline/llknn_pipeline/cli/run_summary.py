@@ -10,12 +10,15 @@ from llknn.definitions import spell
 from llknn.settings import RULES
 from llknn_pipeline.cli.layout import Lines, main_settings, table, tuning_lines
 from llknn_pipeline.phrases import (
+    accepted_rows,
+    alarms,
     classifiers,
     figure,
     has_top_5,
     index_recall,
     measures,
     rows_coded_over,
+    surest_answers,
     unseen_classes,
     value_of,
     varied_names,
@@ -34,6 +37,8 @@ def run_summary(result: RunResult, details: bool) -> Lines:
         yield ""
         yield from _sweep(points, details) if result["points"] else _figures(result, details)
         yield ""
+    if not result["points"]:
+        yield from accepted_rows(result)
     yield from _cautions(result, points)
     if details:
         worst = max(points, key=lambda point: point["max_gap"])
@@ -100,6 +105,8 @@ def _figures(result: RunResult, details: bool) -> Lines:
     yield from yardsticks(result)
     if (error := result["calibration_error"]) is not None:
         yield f"Confidence is off by {100 * error:.1f} points on average (the calibration error)"
+    if curve := result.get("precision_by_share"):
+        yield surest_answers(curve)
     for name, baseline in result["baselines"].items():
         yield f"{verdict(name, baseline)}; {name} took {baseline['seconds']:.1f} s"
 
@@ -134,6 +141,8 @@ def _cautions(result: RunResult, points: list[PointResult]) -> Lines:
     for meaning, by_point in counts.items():
         if max(by_point):
             yield f"{'Up to ' if len(points) > 1 else ''}{max(by_point):,} test rows {meaning}"
+    for line in alarms(result):
+        yield f"{line} (at the first point)" if result["points"] else line
     if warning := unseen_classes(result):
         yield warning
     if not result["splits"][0].get("calibrated", True) and result["settings"]["calibration_rows"]:

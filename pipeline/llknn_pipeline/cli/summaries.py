@@ -4,7 +4,7 @@ from typing import cast
 
 from llknn_pipeline.cli.layout import Lines, main_settings, table, tuning_lines
 from llknn_pipeline.cli.run_summary import run_summary
-from llknn_pipeline.phrases import index_recall, percent
+from llknn_pipeline.phrases import index_recall, percent, threshold
 from llknn_pipeline.results import (
     AuditResult,
     DatasetInfo,
@@ -44,6 +44,15 @@ def _model_summary(model: ModelInfo, details: bool) -> Lines:
     yield f"{model['n_classes']:,} classes: {', '.join(model['classes'][:_SHOWN_CLASSES] + more)}"
     yield from tuning_lines(model["tuned"])
     yield f"Settings: {main_settings(model['settings'])}"
+    if held_out := model.get("held_out"):
+        yield (
+            f"Right on {percent(held_out['accuracy'], 1)} of {held_out['n_rows']:,} held-out "
+            f"training rows; plain kNN on {percent(held_out['knn_accuracy'], 1)}, and the "
+            f"commonest class on {percent(held_out['majority_accuracy'], 1)}"
+        )
+    if acceptance := model.get("acceptance"):
+        yield threshold(acceptance)
+    yield from (f"WARNING: {warning}" for warning in model.get("warnings", []))
     if model["searches"]:
         yield index_recall(min(search["recall"] for search in model["searches"]))
     if details:

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from llknn.definitions import spell
 from llknn.settings import RULES
-from llknn_pipeline.results import ConfidenceBins
+from llknn_pipeline.results import ConfidenceBins, PrecisionCurve
 
 INK, MUTED = "#1f5fa8", "#8a939e"
 _PALETTE = (INK, "#d9731a", "#2e8b57", "#8e4fa8", "#b3362f", "#6b6b2a", "#3a9ca8", "#555")
@@ -76,6 +76,24 @@ def calibration(bins: ConfidenceBins) -> str:
     sizes = 12 + 260 * np.sqrt(rows[used] / rows.sum())
     axes.scatter(confidence[used] / rows[used], right[used] / rows[used], sizes, INK, alpha=0.65)
     axes.set(xlabel="confidence", ylabel="share right", xlim=(0, 1.05), ylim=(-0.05, 1.08))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return _svg(axes)
+
+
+def precision(
+    curve: PrecisionCurve, level: float | None, reached: tuple[float, float] | None
+) -> str:
+    """With the `level` that was asked for, and the share and precision that were `reached`."""
+    axes = _axes()
+    axes.plot(curve["share"], curve["precision"], color=INK)
+    if level is not None:
+        axes.axhline(level, color=MUTED, linestyle="--", linewidth=1, label="asked for")
+        if reached:
+            axes.plot(*reached, "o", color=_PALETTE[1], label="accepted")
+        axes.legend(frameon=False, loc="best")
+    axes.set(xlabel="share of the rows accepted, surest first", ylabel="precision", xlim=(0, 1.02))
+    axes.set_ylim(top=min(axes.get_ylim()[1], 1 + 0.05 * (1 - axes.get_ylim()[0])))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     return _svg(axes)

@@ -63,9 +63,18 @@ class _Scored:
         accuracies |= {name: baseline["splits"] for name, baseline in result["baselines"].items()}
         self.spread_chart = len(result["splits"]) > 1 and charts.spread(accuracies)
         self.calibration_chart = any(result["bins"]["rows"]) and charts.calibration(result["bins"])
+        self.precision_chart = _precision_chart(result)
         self.sweep_charts = sweep_charts(result["points"]) if result["points"] else []
         self.has_paper = bool(result["paper"].keys() - {"measure"})
         self.own_seconds = sum(result["seconds"].get(each, 0) for each in ("tune", "fit", "solve"))
+
+
+def _precision_chart(result: RunResult) -> str | None:
+    if not (curve := result.get("precision_by_share")):
+        return None
+    share, precision = result["accepted_share"], result["accepted_precision"]
+    level = cast(float | None, result["settings"]["min_precision"])
+    return charts.precision(curve, level, (share, precision) if share and precision else None)
 
 
 def write_html(run: Run, location: str) -> None:

@@ -95,7 +95,8 @@ def _table(run: Run, evidence: _Evidence, split: int, block: int) -> pa.Table:
         columns["split"] = pa.array(np.full(len(columns["id"]), split))
     for array in RESULT_ARRAYS:
         if array.is_exported and run.has_results(unit, array.name):
-            columns[array.name] = pa.array(_of_first_point(run, unit, block, array.name))
+            values = _of_first_point(run, unit, block, array.name)
+            columns[array.name] = pa.array(values, mask=np.isnan(values))
     if run.request.evidence:
         columns |= evidence.columns(block)
     if run.request.probabilities:

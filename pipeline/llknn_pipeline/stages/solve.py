@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from llknn.metrics import TOP, RuleTally, Tally
+from llknn.novelty import is_novel
 from llknn.prediction import Prediction
 from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.errors import RunError
@@ -126,6 +127,8 @@ def _tally(prediction: Prediction, tol: float, block: SolvedBlock) -> Tally:
         unconverged=int((prediction.gap > tol).sum()),
         by_nearest_row=int(prediction.by_nearest_row.sum()),
         seen_in_training=int(block.seen.sum()),
+        n_novel=int(is_novel(prediction.novelty).sum()),
+        n_accepted=int(prediction.accepted.sum()),
     )
     if (truth := block.truth) is None:
         return tally
@@ -137,6 +140,8 @@ def _tally(prediction: Prediction, tol: float, block: SolvedBlock) -> Tally:
             leaders=block.to_run_class[ranking.classes],
             confidence=None if ranking.probabilities is None else ranking.probabilities[:, 0],
         )
+    is_right = block.to_run_class[prediction.chosen.labels] == truth
+    tally.n_accepted_right = int((is_right & prediction.accepted).sum())
     active = prediction.activations.tocoo()
     is_true_class = block.to_run_class[active.col] == truth[active.row]
     tally.true_active = int(active.data[is_true_class].sum())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
-from operator import add
+from operator import add, itemgetter
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.results import Accuracies, Metrics, PointResult, RuleFigures, SplitResult
 from llknn_pipeline.stages.accuracies import of_margins, of_split, over_splits
 from llknn_pipeline.stages.compare import compare
+from llknn_pipeline.stages.reliability import drift_of, precision_curve, reliability, warnings_of
 from llknn_pipeline.stages.solve import Summary
 from llknn_pipeline.stores.manifests import Unit
 from llknn_pipeline.stores.model import ModelStore
@@ -96,6 +97,7 @@ def _summarize_point(
     if whole.rules:
         metrics = _metrics(run, splits, whole, positive_class, by_class=point == 0)
     recalls = [search.recall for split in splits for search in split.fitted.plan.searches]
+    drifts = [drift for split in splits if (drift := drift_of(split.fitted, split.tally))]
     return {
         "varies": described.varies,
         "paper": described.paper,
@@ -110,6 +112,9 @@ def _summarize_point(
         "seen_in_training": whole.seen_in_training,
         "mean_neighbors": whole.neighbors / max(1, whole.n_rows),
         "recall": min(recalls, default=None),
+        "accepted_share": whole.n_accepted / whole.n_rows if whole.n_rows else None,
+        "drift": max(drifts, key=itemgetter("drifted", "novel_share"), default=None),
+        "warnings": warnings_of([split.fitted for split in splits]),
         "settings": values_of(splits[0].fitted.settings),
         "splits": [_summarize_split(split) for split in splits],
     }
@@ -144,6 +149,9 @@ def _metrics(
             for rule in RULES
         },
         **_unseen_classes(run, splits),
+        "accepted_precision": whole.n_accepted_right / whole.n_accepted
+        if whole.n_accepted
+        else None,
         "baselines": {
             name: compare(run, name, ours, positive_class) for name in run.request.compare
         },
@@ -152,6 +160,7 @@ def _metrics(
         metrics["positive_class"] = run.classes[positive_class]
     if by_class:
         metrics["classes"] = run.classes
+        metrics["precision_by_share"] = precision_curve(run, ours)
     return metrics
 
 
@@ -177,6 +186,7 @@ def _summarize_split(split: _PointOnSplit) -> SplitResult:
     return {
         **split.chosen_figures,
         "rules": split.figures,
+        **reliability(fitted),
         "n_train": split.unit.n_train,
         "n_test": split.unit.n_test,
         "n_classes": len(split.model.classes),

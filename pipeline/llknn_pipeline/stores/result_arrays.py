@@ -63,7 +63,7 @@ class ResultArray:
     axes: tuple[str, ...]
     compute: Callable[[SolvedBlock], np.ndarray]
     is_kept: Callable[[RunContents], bool] = lambda contents: True
-    # As one of the last columns, with the first point's values. For one number or truth a row.
+    # As one of the last columns, with the first point's values. NaN gives an empty cell.
     is_exported: bool = False
 
     def shape(self, unit: Unit, contents: RunContents) -> tuple[int, ...]:
@@ -119,6 +119,20 @@ RESULT_ARRAYS = (
         "i4",
         ("row", "point"),
         lambda block: block.by_point(lambda prediction: prediction.n_neighbors),
+        is_exported=True,
+    ),
+    ResultArray(
+        "novelty",
+        "f8",
+        ("row", "point"),
+        lambda block: block.by_point(lambda prediction: prediction.novelty),
+        is_exported=True,
+    ),
+    ResultArray(
+        "accepted",
+        "bool",
+        ("row", "point"),
+        lambda block: block.by_point(lambda prediction: prediction.accepted),
         is_exported=True,
     ),
     ResultArray(
