@@ -126,6 +126,11 @@ def test_a_column_that_only_decides_the_class_or_only_mentions_one_is_used(tmp_p
     assert load(as_csv(tmp_path / "a.csv", **more)).form.categorical == (0, 3, 4)
 
 
+def test_a_coordinate_that_decides_the_class_is_used(tmp_path):
+    rows = "".join(f"{at % 5},{at % 4},{'ab'[at % 4 > 1]}\n" for at in range(20))
+    assert load(saved(tmp_path / "a.csv", "x,y,label\n" + rows)).form.columns == ("x", "y")
+
+
 def test_a_hive_folder_is_a_category_unless_it_follows_the_class(tmp_path):
     for name, cells in (("fair", ["eu", "us"] * 15), ("leak", ["a", "b", "c"] * 10)):
         FRAME.assign(shelf=cells).to_parquet(tmp_path / name, partition_cols="shelf", index=False)

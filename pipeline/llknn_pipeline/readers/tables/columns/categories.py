@@ -88,4 +88,5 @@ def _copies_the_labels(choice: Choice, at: int) -> bool:
         return False
     # Any column decides the class in the first rows of a sorted file, as do distinct cells.
     is_finer = n_classes > 1 and 2 * n_values <= len(column.cells)
+    is_finer = is_finer and (column.is_text or column.is_partition)  # Not `y`, a coordinate.
     return is_finer or (n_values == n_classes and (column.repeats or column.is_partition))
