@@ -21,6 +21,12 @@ VOTERS = 128
 _FIRM_RATIO = 3
 # This share of the vote stands for doubt, so that a row with few trusted voters is not sure.
 _DOUBT = 0.05
+# Rows are flagged above this suspicion. It found flipped labels best in CLINC150, Caltech-101 and
+# the digits alike.
+_FLAGGED_ABOVE = 0.5
+# A row is judged if its class has this many rows outside its family. The second number holds
+# where the class is also this many times smaller than the typical row's, which crowds it out.
+_FEWEST_CLASSMATES, _FEWEST_IF_CROWDED, _CROWDING = 2, 5, 4
 _TASK_ROWS = {"cpu": 512, "cuda": CUDA_BATCH_ROWS}
 # Families are held out in batches of about this many rows. Each batch needs a model of its own.
 _FAMILY_TASK_ROWS, _FEWEST_FAMILY_TASKS, _MOST_FAMILY_TASKS = 4096, 10, 50
@@ -38,6 +44,9 @@ class Audit:
     evidence: list[list]  # Ids of the suggested class's rows with the largest coefficients.
     gap: np.ndarray
     conflicts: list[list]  # Ids of each set of identical rows whose labels differ.
+    flagged: np.ndarray  # Likely enough to be wrong to remove it, or to take the suggestion.
+    # Its class has too few other rows to speak for it. It has no suspicion and no suggestion.
+    too_rare: np.ndarray
 
 
 def audit(
@@ -65,9 +74,10 @@ def audit(
     trust = np.minimum(1, _FIRM_RATIO * own / np.maximum(rival, 1e-9))
     own, suggested, rival = _vote(voters, shares * trust[voters], model.labels)
     suspicion = (rival - own) / (rival + own + _DOUBT)
-    # A row whose class has no rows outside its family had no one to vote for it.
-    suspicion[~families.is_judgeable(model.labels)] = 0
-    evidence = np.where(model.labels[voters] == suggested[:, None], voters, -1)
+    too_rare = _has_too_few_classmates(model.labels, families)
+    suspicion[too_rare], suggested[too_rare] = 0, model.labels[too_rare]
+    is_evidence = (model.labels[voters] == suggested[:, None]) & ~too_rare[:, None]
+    evidence = np.where(is_evidence, voters, -1)
     order = np.argsort(-suspicion, kind="stable")
     return Audit(
         ids[order],
@@ -77,7 +87,19 @@ def audit(
         [ids[found[found >= 0][:_EVIDENCE]].tolist() for found in evidence[order]],
         gap[order],
         [ids[rows].tolist() for rows in conflicting_duplicates(model.digests, model.labels)],
+        flagged=suspicion[order] > _FLAGGED_ABOVE,
+        too_rare=too_rare[order],
     )
+
+
+def _has_too_few_classmates(labels: np.ndarray, families: Families) -> np.ndarray:
+    """Rows of a row's own family are held out with it, and so do not count."""
+    class_sizes = np.bincount(labels)[labels]
+    pairs = labels.astype(np.int64) * (families.of_row.max() + 1) + families.of_row
+    _, pair_of, pair_sizes = np.unique(pairs, return_inverse=True, return_counts=True)
+    is_crowded = _CROWDING * class_sizes < np.median(class_sizes)
+    fewest = np.where(is_crowded, _FEWEST_IF_CROWDED, _FEWEST_CLASSMATES)
+    return class_sizes - pair_sizes[pair_of] < fewest
 
 
 def _plan_tasks(model: Model, families: Families, device: str) -> list[HeldOut]:

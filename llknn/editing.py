@@ -1,0 +1,72 @@
+"""Removing and relabelling a fitted model's training rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from llknn.errors import InputError
+from llknn.fitting import fit_model, require_classes
+from llknn.growing import with_true_calibration
+from llknn.model import Model, Space
+from llknn.settings import ALL
+from llknn.training_rows import TrainingRows
+from llknn.training_set import TrainingSet
+
+
+@dataclass(frozen=True)
+class Edited:
+    model: Model
+    kept_rows: np.ndarray  # The old number of each of its rows.
+    kept_classes: np.ndarray  # Each of its classes' index among the `labels` that were given.
+
+
+def edit_model(model: Model, removed: np.ndarray, labels: np.ndarray) -> Edited:
+    """A new model without the rows whose numbers are `removed`, calibrated again.
+
+    `labels` has a class index for every old row, in any numbering, so classes may be new. Those
+    that are left without rows vanish. Nothing of a removed row stays but its share in the fitted
+    preprocessing, and in a calibration that this preprocessing forbids to repeat. A model that
+    has kept its raw rows is fitted again, so not even that stays.
+    """
+    if not isinstance(model.rows, TrainingRows) or not len(model.digests):
+        raise InputError("a partitioned model cannot be edited; change its data, and fit again")
+    is_kept = np.ones(len(model.rows), bool)
+    is_kept[np.asarray(removed, np.int64)] = False
+    kept = np.flatnonzero(is_kept)
+    if not len(kept):
+        raise InputError("this would remove every training row")
+    classes, labels = np.unique(labels[kept], return_inverse=True)
+    require_classes(labels)
+    origin, digests = model.origin, model.digests[kept]
+    groups = None if model.groups is None else model.groups[kept]
+    raw_rows = None if origin.raw_rows is None else origin.raw_rows[kept]
+    if raw_rows is not None and origin.asked:
+        training = TrainingSet.of_array(raw_rows, labels, len(classes), groups, _categorical(model))
+        refitted = fit_model(replace(training, digests=digests), [origin.asked], model.device.name)
+        return Edited(refitted, kept, classes)
+
+    space = _only(Space(model.preprocessor, model.rows), kept)
+    audit_space = model.audit_space and _only(model.audit_space, kept)
+    if audit_space and model.points[0].settings.neighbors != ALL:
+        audit_space.rows.build_index()  # Else each process of an audit would.
+    edited = Model(
+        space.preprocessor,
+        space.rows,
+        labels,
+        len(classes),
+        digests=digests,
+        groups=groups,
+        origin=replace(origin, n_fitted=int(is_kept[: origin.n_fitted].sum()), raw_rows=raw_rows),
+        audit_space=audit_space,
+    ).on(model.device.name)
+    return Edited(with_true_calibration(edited, model.points, is_stale=True), kept, classes)
+
+
+def _categorical(model: Model) -> tuple[int, ...]:
+    encoding = model.preprocessor.encoding
+    return () if encoding is None else tuple(np.unique(encoding.indicator_columns).tolist())
+
+
+def _only(space: Space, kept: np.ndarray) -> Space:
+    """Without the index, whose centres are means of rows that may now be gone."""
+    return Space(space.preprocessor, TrainingRows(space.rows.gather(kept)))
