@@ -277,3 +277,21 @@ def test_explain_decodes_no_other_image(cli, tmp_path):
     (photos / "a/1.png").write_text("no longer an image")
     why = cli.json("explain", tmp_path / "model", photos, "--id", "b/3.png")
     assert (why["id"], why["true_label"]) == ("b/3.png", "b")
+
+
+@pytest.mark.parametrize("ending", [".csv", ".parquet"])
+def test_a_job_passes_columns_on_under_names_that_are_free_and_safe(cli, tmp_path, ending):
+    rows, labels = clustered(40, 3)
+    cli("fit", save_csv(tmp_path / "train.csv", rows, label=labels), "--out", tmp_path / "model")
+    notes = [f"note, {at}" for at in range(40)]
+    save_csv(tmp_path / "new.csv", rows, **{"gap": notes, "=A1": notes[::-1]})
+    (tmp_path / "job.toml").write_text(
+        f"model = 'model'\ndata = 'new.csv'\nexport = 'out{ending}'\nblock_rows = 16\n"
+        "evidence = 1\nprobabilities = true\n[read]\nkeep_columns = 'gap,=A1'"
+    )
+    cli("run", tmp_path / "job.toml")
+    found = read_export(tmp_path / f"out{ending}")
+    assert [row["input_gap"] for row in found] == notes
+    assert found[0]["'=A1" if ending == ".csv" else "=A1"] == notes[-1]
+    assert all(labels[int(row["evidence_1"])] == int(row["label"]) for row in found)
+    assert sum(float(found[0][f"p_{name}"]) for name in range(4)) == pytest.approx(1)

@@ -30,8 +30,8 @@ def write_export(run: Run, location: str, runner: Runner) -> None:
     if location.endswith("/"):
         _write_parts(run, location.rstrip("/"), blocks, runner)
     else:
-        evidence = _Evidence(run)
-        write_table(location, (_table(run, evidence, *block) for block in blocks))
+        lookup = _Lookup(run)
+        write_table(location, (_table(run, lookup, *block) for block in blocks))
 
 
 def _write_parts(run: Run, folder: str, blocks: list[tuple[int, int]], runner: Runner) -> None:
@@ -57,14 +57,21 @@ def _write_part(
     location: str, identity: str, folder: str, part: tuple[str, tuple[int, int]]
 ) -> None:
     (name, block), run = part, Run.for_task(location, identity)
-    write_table(f"{folder}/{name}", [_table(run, _Evidence(run), *block)])
+    write_table(f"{folder}/{name}", [_table(run, _Lookup(run), *block)])
 
 
-class _Evidence:
-    """Names the training rows behind a prediction's labels. Only its model knows their ids."""
+class _Lookup:
+    """The columns that need another store: the test data's own, and the model's training ids."""
 
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._run, self._data = run, run.open_test_data()
+
+    def kept_columns(self, unit: Unit, block: int) -> Columns:
+        if not self._data.form.kept_columns:
+            return {}
+        rows = self._run.row_numbers(unit.split, "test", unit.block(block))
+        kept = self._data.kept_columns(rows).items()
+        return {name: pa.array(cells.tolist(), pa.string()) for name, cells in kept}
 
     @cached_property
     def _model(self) -> ModelStore:
@@ -76,7 +83,7 @@ class _Evidence:
         partition = self._model.partition
         return self._model.ids_of(np.array(partition.id_starts if partition else [0])).dtype
 
-    def columns(self, block: int) -> Columns:
+    def evidence(self, block: int) -> Columns:
         rows = self._run.results(self._run.units[0], "evidence", block)
         distinct, places = np.unique(rows.clip(0), return_inverse=True)
         ids = id_column(self._model.ids_of(distinct).astype(self._id_type))
@@ -87,7 +94,7 @@ class _Evidence:
         }
 
 
-def _table(run: Run, evidence: _Evidence, split: int, block: int) -> pa.Table:
+def _table(run: Run, lookup: _Lookup, split: int, block: int) -> pa.Table:
     units = run.units_of_first_point
     unit = units[split]
     columns = _label_columns(run, unit, block)
@@ -98,11 +105,15 @@ def _table(run: Run, evidence: _Evidence, split: int, block: int) -> pa.Table:
             values = _of_first_point(run, unit, block, array.name)
             columns[array.name] = pa.array(values, mask=np.isnan(values))
     if run.request.evidence:
-        columns |= evidence.columns(block)
+        columns |= lookup.evidence(block)
     if run.request.probabilities:
         # The run's classes begin with the model's.
         by_class = zip(run.classes, run.results(unit, "probabilities", block).T, strict=False)
         columns |= {f"p_{name}": pa.array(chances) for name, chances in by_class}
+    for name, cells in lookup.kept_columns(unit, block).items():
+        while name in columns:
+            name = f"input_{name}"
+        columns[name] = cells
     return pa.table(columns)
 
 

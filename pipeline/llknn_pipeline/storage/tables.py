@@ -17,7 +17,8 @@ _HARMLESS = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^[+\-/=@]+$"
 
 def write_table(location: str, parts: Iterable[pa.Table]) -> None:
     """Stream `parts`, of which there is at least one, to a location that has been checked."""
-    parts = iter(parts)
+    is_csv = not location.lower().endswith((".jsonl", ".parquet"))
+    parts = map(_safe_in_spreadsheets, parts) if is_csv else iter(parts)
     first = next(parts)
     parts = chain([first], parts)
     with atomic_file(location) as file:
@@ -25,12 +26,10 @@ def write_table(location: str, parts: Iterable[pa.Table]) -> None:
             for row in chain.from_iterable(part.to_pylist() for part in parts):
                 file.write(json.dumps(row, ensure_ascii=False).encode() + b"\n")
             return
-        if location.lower().endswith(".parquet"):
-            from pyarrow.parquet import ParquetWriter as Writer
-        else:
+        if is_csv:
             from pyarrow.csv import CSVWriter as Writer
-
-            parts = map(_safe_in_spreadsheets, parts)
+        else:
+            from pyarrow.parquet import ParquetWriter as Writer
         with Writer(file, first.schema) as writer:
             for part in parts:
                 writer.write_table(part)
@@ -47,7 +46,8 @@ def _safe_in_spreadsheets(table: pa.Table) -> pa.Table:
         )
         return pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
 
-    return pa.table([guard(column) for column in table.columns], schema=table.schema)
+    names = guard(pa.chunked_array([table.column_names])).to_pylist()
+    return pa.table([guard(column) for column in table.columns], names=names)
 
 
 def id_column(ids: np.ndarray) -> pa.Array:
