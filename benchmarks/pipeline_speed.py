@@ -9,8 +9,8 @@ from sklearn.decomposition import PCA
 
 import llknn_pipeline as pipeline
 from llknn import LLKNNClassifier, LLKNNCoder
-from llknn.defaults import Profile, resolve
-from llknn.preprocessing.preprocessor import fit_preprocessor
+from llknn.defaults import resolve
+from llknn.preprocessing.fit import fit_preprocessor
 from llknn.rules import rank_codes, winners
 from llknn.settings import ask_settings
 from llknn.training_set import TrainingSet
@@ -96,7 +96,7 @@ def preprocessing(data, scratch):
         work = workload(name, data)
         training = TrainingSet.of_array(work.training, work.labels, work.labels.max() + 1)
         asked = ask_settings(work.settings | {"power": 1, "project": None, "n_components": size})
-        settings = resolve(asked, Profile(training))
+        settings = resolve(asked, len(training), training.n_classes)
         ours = best_of(2, fit_preprocessor, training, settings)
         solvers = ["covariance_eigh", "randomized"] + ["full"] * (len(training) < 1000)
         theirs = min(

@@ -8,8 +8,8 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from llknn import PerClassSplit
-from llknn.defaults import Profile, resolve
-from llknn.preprocessing.preprocessor import fit_preprocessor
+from llknn.defaults import resolve
+from llknn.preprocessing.fit import fit_preprocessor
 from llknn.settings import ask_settings
 from llknn.training_set import TrainingSet
 from real_data import FASHION, read
@@ -33,7 +33,7 @@ class Workload:
 
     def preprocessed(self, **changes):
         rows = TrainingSet.of_array(self.training, self.labels, self.labels.max() + 1)
-        settings = resolve(ask_settings(self.settings | changes), Profile(rows))
+        settings = resolve(ask_settings(self.settings | changes), len(rows), rows.n_classes)
         steps, training = fit_preprocessor(rows, settings)
         return training, steps.transform(self.test)
 

@@ -6,21 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from llknn.calibrating import calibrated
-from llknn.defaults import Profile, resolve
 from llknn.errors import InputError
 from llknn.held_out import HeldOut, leaving_out_is_honest
 from llknn.model import Model, Origin, Space
 from llknn.prediction import Prediction
-from llknn.preprocessing.preprocessor import complete, decompose, fit_preprocessor, pca_size
-from llknn.settings import ALL, AskedSettings, Settings
+from llknn.preprocessing.fit import complete, decompose, fit_preprocessor, pca_size
+from llknn.settings import ALL, AskedSettings, Settings, has_metric
 from llknn.training_rows import TrainingRows
 from llknn.training_set import TrainingSet
+from llknn.tuning.choosing import choose_settings
 
 # A model fitted on fewer rows than this keeps them raw, up to this many values, since more rows
 # would change its preprocessing and its `auto` settings.
 SETTLED_ROWS = 2048
 _MOST_RAW_VALUES = 1 << 24
 _FEWEST_ROWS_FOR_FOLDS = 10
+# With fewer, the learnt metric bends to a wrong label.
+_ROWS_A_DIMENSION_TO_AUDIT = 20
 
 
 def fit_model(
@@ -31,8 +33,8 @@ def fit_model(
     One that `is_kept`, and not only tested, also holds what growing and auditing it will need.
     """
     require_classes(training.labels)
-    training, profile, n_rows = training.with_digests(), Profile(training), len(training)
-    points = [resolve(each, profile, device) for each in asked]
+    training, n_rows = training.with_digests(), len(training)
+    points = choose_settings(training, asked, device)
     space, audit_space = _fit_spaces(training, points[0], is_audited=is_kept)
     if audit_space and points[0].neighbors != ALL:
         audit_space.rows.build_index()  # Else each process of an audit would.
@@ -71,14 +73,16 @@ def require_classes(labels: np.ndarray) -> None:
 def _fit_spaces(
     training: TrainingSet, settings: Settings, *, is_audited: bool
 ) -> tuple[Space, Space | None]:
-    """The model's space, and for an audit the same without MFA, from one decomposition."""
-    decomposed = decompose(training, settings, pca_size(settings))
+    """The model's space; and for an audit the same, less a step that would hide wrong labels."""
+    decomposed = decompose(training, settings)
 
     def space_of(own: Settings) -> Space:
         preprocessor, rows = complete(training, own, *decomposed)
         return Space(preprocessor, TrainingRows(rows))
 
-    if settings.reduce != "mfa" or not is_audited:
-        return space_of(settings), None
-    without_mfa = replace(settings, reduce="pca", n_components=pca_size(settings))
-    return space_of(settings), space_of(without_mfa)
+    space = space_of(settings)
+    has_few_rows = len(training) < _ROWS_A_DIMENSION_TO_AUDIT * space.rows.width
+    if not is_audited or not (settings.reduce == "mfa" or (has_metric(settings) and has_few_rows)):
+        return space, None
+    plain = replace(settings, within_ridge=None, between_power=0.0)
+    return space, space_of(replace(plain, reduce="pca", n_components=pca_size(settings)))

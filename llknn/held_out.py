@@ -10,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from llknn.errors import InputError
-from llknn.settings import Settings
+from llknn.settings import Settings, has_metric
 from llknn.splits import Split, shuffled_by_class, splits_of_folds, stratified_folds
 
 NO_GROUP = 0
 # Where at least this share of the rows is alone in its family, those rows speak for all.
 _LONE_SHARE = 0.8
 _LARGEST_CHAIN_SHARE = 0.2
+_MANY_ROWS, _MANY_ROWS_A_COLUMN = 10_000, 100
 
 
 class Families:
@@ -128,9 +129,12 @@ def family_folds(
 def leaving_out_is_honest(settings: Settings, n_rows: int, n_kept_columns: int) -> bool:
     """Whether the preprocessing treats its own training rows as it would unseen ones.
 
-    It does not after MFA, which has seen their labels, nor where PCA has so few rows for each
-    direction that every row has shaped some of them.
+    It does not where it has seen their labels, nor where PCA has so few rows for each direction
+    that every row has shaped some of them. Only among very many does one row's label not matter.
     """
-    if settings.reduce != "pca":
-        return settings.reduce == "none"
-    return n_rows >= n_kept_columns * (20 if settings.whiten > 0.25 else 4)
+    if settings.reduce == "mfa":
+        return False
+    if has_metric(settings) or settings.scale == "learnt":
+        return n_rows >= max(_MANY_ROWS, _MANY_ROWS_A_COLUMN * n_kept_columns)
+    rows_a_column = 20 if settings.whiten > 0.25 else 4
+    return settings.reduce == "none" or n_rows >= rows_a_column * n_kept_columns

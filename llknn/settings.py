@@ -1,6 +1,6 @@
 """The model's settings, defined once. Estimators, options, job files and the docs follow this.
 
-What a user asks for (`AskedSettings`) may hold `auto`. `defaults.resolve` turns that into
+What a user asks for (`AskedSettings`) may hold `auto`. `tuning.choosing` turns that into
 `Settings`, which hold the chosen values, and are all that the fitted model and the solvers see.
 This module imports nothing heavy, so that `llknn --help` is instant.
 """
@@ -68,15 +68,15 @@ class AskedCoding:
     lam: float | Auto = setting(
         AUTO, _not_negative(AUTO), "Weight of the L1 term: larger gives sparser codes.", CODING
     )
-    alpha: float = setting(
-        0.1,
-        _not_negative(),
-        "Weight of the locality term. With 0 and the mean rule, this is the sparse "
-        "representation classifier (SRC).",
+    alpha: float | Auto = setting(
+        AUTO,
+        _not_negative(AUTO),
+        "Weight of the locality term: larger averages more rows, as classes that overlap need. "
+        "With 0 and the mean rule, this is the sparse representation classifier (SRC).",
         CODING,
     )
-    beta: float = setting(
-        1.5, _not_negative(), "Scale of the prior, which draws the code to near rows.", CODING
+    beta: float | Auto = setting(
+        AUTO, _not_negative(AUTO), "Scale of the prior, which draws the code to near rows.", CODING
     )
     sigma: float = setting(1.0, _positive(), "Width of the prior.", CODING)
     normalize_prior: bool = setting(
@@ -143,8 +143,9 @@ class AskedSettings(AskedCoding, AskedReduction):
     )
     scale: str = setting(
         AUTO,
-        _one_of("none", "unit", "standard", AUTO),
-        "Scale each row to unit length, or standardise each column.",
+        _one_of("none", "unit", "standard", "common", "robust", "learnt", AUTO),
+        "Scale each row to unit length, or standardise each column; or, safe from outliers, scale "
+        "all columns in common, each by its own spread, or each by what it tells of the labels.",
         PREPROCESSING,
     )
     project: int | None = setting(
@@ -157,6 +158,19 @@ class AskedSettings(AskedCoding, AskedReduction):
         AUTO,
         _one_of("none", "pca", "mfa", AUTO),
         "Reduce the dimensions by PCA, or by PCA and then marginal Fisher analysis (MFA).",
+        PREPROCESSING,
+    )
+    within_ridge: float | Auto | None = setting(
+        AUTO,
+        Allowed(float, 0, above=True, words=(None, AUTO)),
+        "After PCA, shrink the directions in which the rows of one class differ: the smaller, the "
+        "more. With none they stay.",
+        PREPROCESSING,
+    )
+    between_power: float | Auto = setting(
+        AUTO,
+        Allowed(float, 0, 1, words=(AUTO,)),
+        "Then stretch the directions in which the classes differ, by this power of their variance.",
         PREPROCESSING,
     )
     lift: bool | Auto = setting(
@@ -241,6 +255,8 @@ class Settings(CodingSettings):
     mfa_neighbors: int
     mfa_pairs: int
     mfa_ridge: float
+    within_ridge: float | None = None
+    between_power: float = 0.0
     lift: bool
     seed: int
     rule: str
@@ -269,6 +285,9 @@ def ask_settings(values: Mapping[str, object], where: str = "the settings") -> A
     shapes_reduction = asked.whiten not in (0, AUTO) or isinstance(asked.n_components, int)
     if asked.reduce == "none" and shapes_reduction:
         raise InputError("n_components and whiten need reduce pca or mfa, not reduce none")
+    shapes_metric = asked.within_ridge not in (None, AUTO) or asked.between_power not in (0, AUTO)
+    if asked.reduce in ("none", "mfa") and shapes_metric:
+        raise InputError(f"within_ridge and between_power need reduce pca, not {asked.reduce}")
     return asked
 
 
@@ -290,9 +309,14 @@ def for_rule(settings: AnySettings, rule: str) -> AnySettings:
     return replace(settings, **changes) if changes else settings
 
 
+def has_metric(settings: Settings) -> bool:
+    return settings.reduce == "pca" and bool(settings.within_ridge or settings.between_power)
+
+
 def preprocessing_key(settings: AskedSettings | Settings) -> tuple[SettingValue, ...]:
     """Equal for settings that can share a fitted preprocessing."""
-    return _values_under(settings, PREPROCESSING, MFA)
+    # The papers' model races other candidates.
+    return *_values_under(settings, PREPROCESSING, MFA), settings.kernel == "linear"
 
 
 def coding_key(settings: AskedCoding | CodingSettings) -> tuple[SettingValue, ...]:
@@ -300,8 +324,12 @@ def coding_key(settings: AskedCoding | CodingSettings) -> tuple[SettingValue, ..
     return _values_under(settings, CODING, SOLVING)
 
 
+def names_under(*topics: str) -> list[str]:
+    return [name for name, topic in _TOPIC_OF.items() if topic in topics]
+
+
 def _values_under(settings: object, *topics: str) -> tuple[SettingValue, ...]:
-    return tuple(getattr(settings, name) for name, topic in _TOPIC_OF.items() if topic in topics)
+    return tuple(getattr(settings, name) for name in names_under(*topics))
 
 
 def fixed_for_tuning(asked: AskedSettings, named: frozenset[str]) -> frozenset[str]:

@@ -24,8 +24,9 @@ LAYERS = {
         "rules calibration solved prediction",
         "held_out training_set preprocessing defaults",
         "model",
+        "tuning",
         "calibrating fitting growing audit explanation encoding general baselines",
-        "tuning partitioned",
+        "partitioned",
         "estimators",
     ],
     "llknn_pipeline": [

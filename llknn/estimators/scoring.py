@@ -1,4 +1,4 @@
-"""Letting a scikit-learn scorer judge the points of a search."""
+"""Letting a scikit-learn scorer judge the candidates of a race."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ from llknn.calibration import fit_calibration
 from llknn.errors import InputError
 from llknn.estimators.classifier import decision_values
 from llknn.rules import Scores, winners
-from llknn.tuning.judge import Judgement
 
 
 @dataclass(frozen=True)
@@ -19,15 +18,19 @@ class ScorerJudge:
     scorer: Callable[[Any, np.ndarray, np.ndarray], float]
     classes: np.ndarray
 
-    def judge(self, scores: Scores, features: np.ndarray, labels: np.ndarray) -> Judgement:
+    def marks(self, scores: Scores, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The part's score, for each of its rows."""
         answers = _KnownAnswers(scores, features, labels, self.classes)
         score = float(self.scorer(answers, features, self.classes[labels]))
         if not np.isfinite(score):
             raise InputError(f"scoring gave {score} on a fold; does every fold hold every class?")
-        return Judgement(loss=-score * len(labels), merit=score * len(labels))
+        return np.full(len(labels), score)
 
-    def noise(self, loss: float) -> float:
-        return 0.0
+    def losses(self, marks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return -marks
+
+    def merit(self, marks: np.ndarray) -> float:
+        return float(marks.mean())
 
 
 @dataclass(eq=False, repr=False)

@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from llknn.defaults import Profile, resolve
+from llknn.defaults import resolve
 from llknn.definitions import Allowed, values_of
 from llknn.docstrings import with_parameters
 from llknn.estimators.checking import CheckingEstimator
 from llknn.fitting import require_classes
+from llknn.preprocessing.fit import fit_preprocessor
 from llknn.preprocessing.power import shifted_power
-from llknn.preprocessing.preprocessor import fit_preprocessor
 from llknn.settings import AskedReduction, ask_settings
 from llknn.training_set import TrainingSet
 
@@ -107,7 +107,7 @@ class MarginalFisherAnalysis(
         classes, labels = np.unique(y, return_inverse=True)
         require_classes(labels)
         training = TrainingSet.of_array(rows, labels, len(classes))
-        self._steps, reduced = fit_preprocessor(training, resolve(asked, Profile(training)))
+        self._steps, reduced = fit_preprocessor(training, resolve(asked, len(rows), len(classes)))
         self.mean_, self.components_ = self._steps.offset, np.asarray(self._steps.matrix).T
         self._n_features_out = reduced.shape[1]
         return self

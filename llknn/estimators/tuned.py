@@ -14,11 +14,12 @@ from llknn.docstrings import with_parameters
 from llknn.errors import InputError
 from llknn.estimators.classifier import LLKNNClassifier
 from llknn.estimators.scoring import ScorerJudge
+from llknn.fitting import require_classes
 from llknn.parallel import thread_map
 from llknn.settings import AUTO, AskedSettings, ask_again, ask_settings, fixed_for_tuning
 from llknn.splits import Split
 from llknn.training_set import TrainingSet
-from llknn.tuning.search import Search, tune
+from llknn.tuning.choosing import Chooser, Search
 
 
 @with_parameters(AskedSettings)
@@ -26,16 +27,15 @@ from llknn.tuning.search import Search, tune
 class LLKNNClassifierCV(LLKNNClassifier):
     """`LLKNNClassifier`, with the settings that are left at "auto" tuned on the training rows.
 
-    Two races drop poor settings after a few held-out rows, and share their decompositions and
-    solves. The first, on at most 8,000 rows, picks the preprocessing and the kernel. The second,
-    on at most 16,384, refines `gamma`, `lam` and `beta`. The winner is fitted on all rows.
+    Every fit races a short list of candidates on held-out rows. This one races a long list, on
+    more rows, and also chooses `lam`, `rule` and `top_k`. The winner is fitted on all rows.
 
     Parameters
     ----------
     cv : int, cross-validation splitter, iterable of splits or None, default=None
-        How rows are held out. None takes up to five folds, and leave-one-out in the second race
-        where that is honest. An int is a number of stratified folds. Both keep groups and
-        identical rows together. A splitter is given the `groups` of `fit`.
+        How rows are held out, of a sample of at most 16,384. None takes up to five folds, and an
+        int is a number of stratified folds. Both keep groups and identical rows together. A
+        splitter is given the `groups` of `fit`.
 
     scoring : str, callable or None, default=None
         What to maximise, as in `GridSearchCV`. None is accuracy. A callable
@@ -68,7 +68,6 @@ class LLKNNClassifierCV(LLKNNClassifier):
     True
     """
 
-    beta: Any = AUTO
     top_k: Any = AUTO
     rule: Any = AUTO
     cv: Any = None
@@ -84,15 +83,17 @@ class LLKNNClassifierCV(LLKNNClassifier):
         }
         asked = ask_settings(given)
         search = Search(
-            partial(thread_map, self.n_jobs),
-            self.device,
+            is_tuning=True,
+            spread=partial(thread_map, self.n_jobs),
             folds=self._folds(training, classes, groups),
         )
         if self.scoring not in (None, "accuracy"):
             if not (isinstance(self.scoring, str) or callable(self.scoring)):
                 raise InputError(f"scoring must be one name or a callable, not {self.scoring!r}")
             search = replace(search, judge=ScorerJudge(get_scorer(self.scoring), classes))
-        tuned = tune(training, asked, fixed_for_tuning(asked, frozenset(given)), search)
+        require_classes(training.labels)
+        fixed = fixed_for_tuning(asked, frozenset(given))
+        tuned = Chooser(training, asked, self.device, search).choose(asked, fixed)
         self.best_params_, self.best_score_ = tuned.chosen, tuned.merit
         return ask_again(asked, tuned.chosen)
 

@@ -1,6 +1,5 @@
 """Models too large for one process. Their rows are stored cell by cell, in *parts*.
 
-moments         the preprocessing, from sums that add up over slices of the rows
 dividing        the cells, and the rows of one part
 layout          where each cell's rows lie
 cached_rows     searching and gathering through a cache of cells

@@ -1,1 +1,1 @@
-"""The steps before coding: the power transform, PCA and MFA, which `preprocessor` chains."""
+"""The steps before coding: `fit` fits them to training rows, and `preprocessor` chains them."""

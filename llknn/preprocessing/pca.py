@@ -11,6 +11,7 @@ from llknn.lapack import eigh, leading_eigh
 TOO_LARGE = "some features are too large for 32-bit arithmetic; scale them down"
 # Beyond this, LAPACK's 32-bit sizes cannot hold a full decomposition's workspace.
 _LARGEST_FULL = 30_000
+_LARGEST_CHEAP = 1024
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,22 @@ def principal_components(
     centred -= mean
     values, vectors = _leading_eigenvectors(centred @ centred.T, count)
     return _with_fixed_signs(mean, values, centred.T @ (vectors / np.sqrt(values)), n_rows)
+
+
+def rough_components(rows: np.ndarray, count: int | None) -> Components:
+    """Where an exact decomposition is dear, the components within a subspace that is nearly theirs.
+
+    That is a random one after a step of the power method (Halko and others, 2011).
+    """
+    n_rows, width = rows.shape
+    if count is None or min(n_rows, width) <= max(_LARGEST_CHEAP, 2 * count):
+        return principal_components([rows], n_rows, width, count)
+    mean = rows.mean(axis=0, dtype=np.float64).astype(rows.dtype)
+    centred = rows - mean
+    weights = np.random.default_rng(0).standard_normal((n_rows, count), rows.dtype)
+    basis = np.linalg.qr(centred.T @ (centred @ np.linalg.qr(centred.T @ weights)[0]))[0]
+    within = principal_components([centred @ basis], n_rows, count, count)
+    return Components(mean, basis @ within.axes, within.variances)
 
 
 def components_of_scatter(

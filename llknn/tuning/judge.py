@@ -1,39 +1,40 @@
-"""How a point's scores on held-out rows are judged."""
+"""How a candidate's scores on held-out rows are judged."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from llknn.rules import Scores, leading_classes
 
-# A margin this share of the typical one counts as three quarters right.
-_SOFTNESS = 0.1
-
-
-class Judgement(NamedTuple):
-    """Both are sums over the rows, so that they add up over folds."""
-
-    loss: float  # By which points are ranked.
-    merit: float  # Whose mean is reported, such as the rows that were right.
+# The slopes from a margin, in units of the typical one, to the log odds of being right.
+_SLOPES = 2 ** np.arange(-1, 4.1, 0.5)
 
 
 class Judge(Protocol):
-    def judge(self, scores: Scores, features: np.ndarray, labels: np.ndarray) -> Judgement: ...
+    def marks(self, scores: Scores, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """One number for each row of a part: all that must be kept of it."""
 
-    def noise(self, loss: float) -> float:
-        """How far below this loss another may lie by chance."""
+    def losses(self, marks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each row's part of the sum by which candidates are ranked."""
+
+    def merit(self, marks: np.ndarray) -> float:
+        """The figure to report."""
 
 
 class SoftErrors:
-    """Accuracy, ranked by errors in which a near-tie counts as half: far less noisy."""
+    """Accuracy, ranked by Brier's score of the margins, which is far less noisy."""
 
-    def judge(self, scores: Scores, features: np.ndarray, labels: np.ndarray) -> Judgement:
+    def marks(self, scores: Scores, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The lead of each row's own class over the best other."""
         leaders, leading_scores = leading_classes(scores, 2)
-        is_right = leaders[:, 0] == labels
         own_score = np.asarray(scores[np.arange(len(labels)), labels]).ravel()
-        margin = own_score - np.where(is_right, leading_scores[:, 1], leading_scores[:, 0])
-        scale = _SOFTNESS * np.median(np.abs(margin)) or 1e-12
-        return Judgement(float(np.sum(1 - np.tanh(margin / scale / 2)) / 2), float(is_right.sum()))
+        return own_score - np.where(leaders[:, 0] == labels, *leading_scores.T[::-1])
 
-    def noise(self, loss: float) -> float:
-        return float(np.sqrt(loss) / 2)
+    def losses(self, marks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each candidate gets the slope that suits it best, so the scores' size does not count."""
+        margins = marks / (np.median(np.abs(marks)) or 1)
+        by_slope = weights * ((1 - np.tanh(_SLOPES[:, None] * margins / 2)) / 2) ** 2
+        return by_slope[by_slope.sum(axis=1).argmin()]
+
+    def merit(self, marks: np.ndarray) -> float:
+        return float(np.mean(marks > 0))

@@ -8,10 +8,10 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from llknn import MarginalFisherAnalysis, ShiftedPowerTransformer
-from llknn.defaults import Profile, resolve
+from llknn.defaults import resolve
 from llknn.lapack import leading_eigh
 from llknn.preprocessing import mfa
-from llknn.preprocessing.preprocessor import fit_preprocessor
+from llknn.preprocessing.fit import fit_preprocessor
 from llknn.settings import ask_settings
 from llknn.training_set import TrainingSet
 from support.oracles import clustered, squared_distances, unit
@@ -20,8 +20,8 @@ from support.oracles import clustered, squared_distances, unit
 def fitted(rows, block_rows=37, **settings):
     whole = TrainingSet.of_array(rows, np.arange(len(rows)) % 4, 4)
     training = replace(whole, read=lambda at: np.array_split(rows[at], -(-len(at) // block_rows)))
-    plain = {"power": 1, "scale": "none", "reduce": "pca"}
-    return fit_preprocessor(training, resolve(ask_settings(plain | settings), Profile(training)))
+    plain = {"power": 1, "scale": "none", "reduce": "pca", "kernel": "linear"}
+    return fit_preprocessor(training, resolve(ask_settings(plain | settings), len(rows), 4))
 
 
 def assert_same_geometry(found, expected, atol=2e-4):

@@ -9,10 +9,9 @@ import pytest
 from sklearn.base import BaseEstimator
 
 import llknn
-from llknn.defaults import Profile, resolve
+from llknn.defaults import resolve
 from llknn.definitions import definitions, names_of, spell, values_of
 from llknn.settings import TOPICS, AskedCoding, AskedSettings, CodingSettings, Settings
-from llknn.training_set import TrainingSet
 from support.oracles import clustered
 
 PUBLIC = [getattr(llknn, name) for name in llknn.__all__ if name != "InputError"]
@@ -22,7 +21,7 @@ ESTIMATORS = [each for each in PUBLIC if inspect.isclass(each) and issubclass(ea
 def test_resolved_settings_have_the_asked_names_and_no_auto():
     assert set(names_of(Settings)) == set(names_of(AskedSettings))
     assert set(names_of(CodingSettings)) == set(names_of(AskedCoding))
-    resolved = resolve(AskedSettings(), Profile(TrainingSet.of_array(*clustered(40, 5), 4)))
+    resolved = resolve(AskedSettings(), 40, 4)
     assert [name for name, value in values_of(resolved).items() if value == "auto"] == ["solver"]
 
 

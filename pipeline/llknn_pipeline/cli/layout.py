@@ -9,7 +9,16 @@ from llknn_pipeline.results import Tuning, Values
 Lines = Iterator[str]
 
 _MAIN_SETTINGS = (
-    *("power", "scale", "reduce", "whiten", "lift"),
+    *(
+        "power",
+        "scale",
+        "reduce",
+        "n_components",
+        "whiten",
+        "within_ridge",
+        "between_power",
+        "lift",
+    ),
     *("kernel", "neighbors", "gamma", "lam", "alpha", "beta", "sigma", "top_k", "rule"),
 )
 

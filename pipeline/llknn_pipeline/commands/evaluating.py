@@ -87,8 +87,6 @@ def run_evaluation(job: Evaluation, on_progress: Progress | None) -> RunResult:
         if not was_whole:
             seconds = {"import": time.perf_counter() - began}
             facts = plan_evaluation(job, request, space, run, data, test)
-            if facts["tuned"]:
-                seconds["tune"] = sum(tuning["seconds"] for tuning in facts["tuned"])
             ways = {
                 unit.number: prepare_partitioned(space, run, unit)
                 for unit in run.units

@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from llknn.defaults import with_neighbors
+from llknn.defaults import planned
 from llknn.errors import InputError
 from llknn.fitting import require_classes
-from llknn.settings import AskedSettings, ask_again
-from llknn.training_set import TrainingSet
+from llknn.settings import AskedSettings
 from llknn_cluster import ClusterOptions, Step, private_folder
 from llknn_pipeline.arguments import Location, Progress, report_reading
 from llknn_pipeline.commands.inputs import LeastBytes, read_input
@@ -24,11 +23,11 @@ from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.results import ModelInfo
 from llknn_pipeline.stages import memory
 from llknn_pipeline.stages.add import add_rows
-from llknn_pipeline.stages.fit import fit_kept_model, training_set
+from llknn_pipeline.stages.fit import fit_kept_model
 from llknn_pipeline.stages.ingest import ingest
 from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.stages.partitioned.fit import PartitionedFit
-from llknn_pipeline.stages.tuning import tuned_settings
+from llknn_pipeline.stages.tuning import AskedPoints
 from llknn_pipeline.storage.location import absolute, lies_in
 from llknn_pipeline.stores.claim import discard
 from llknn_pipeline.stores.dataset import Dataset
@@ -65,77 +64,48 @@ def fit(
         if not space.store.complete:
             space.manifest.sources, space.manifest.notes = _sources(data, read), dataset.notes
             n_rows = dataset.n_train or dataset.n_rows
-            planned = with_neighbors(point.settings, n_rows, len(dataset.classes), device)
-            is_large = memory.is_partitioned(n_rows, dataset.form.width, [planned])
+            settings = planned(point.settings, n_rows, len(dataset.classes), device)
+            is_large = memory.is_partitioned(n_rows, memory.columns_of(dataset.form), [settings])
             fit_it = _fit_partitioned if is_large else _fit_in_one_task
-            fit_it(space, request, dataset, point, planned)
+            fit_it(space, request, dataset, settings)
         remove_shuffle(space.store.location)
     return model_info(absolute(out))
 
 
 def _fit_in_one_task(
-    space: Workspace, request: Request, dataset: Dataset, point: Point, planned: AskedSettings
+    space: Workspace, request: Request, dataset: Dataset, settings: AskedSettings
 ) -> None:
-    training, _ = training_set(dataset, dataset.training_row_numbers())
-    require_classes(training.labels)
-    _check_memory(space, dataset, len(training), planned, tune=request.tune)
+    """`settings` are the request's, as planned."""
+    require_classes(dataset.labels(slice(dataset.n_train)))
+    n_rows, columns = dataset.n_train or dataset.n_rows, memory.columns_of(dataset.form)
+    shape = memory.Shape.before_fit(n_rows, columns, settings)
+    shape = memory.raced_shape(shape, settings, tune=request.tune)
+    fitting = memory.model_bytes(shape, [settings]) + memory.fit_bytes(shape, [settings])
+    space.check_cluster([dataset.location], fitting, 0, memory.advice([settings], n_rows, columns))
     space.begin(request)
-    asked = _tuned(space, point, training, is_partitioned=False) if request.tune else point.settings
-    location = space.store.location
+    # The model keeps what was asked for, so that `neighbors` can change as it grows.
+    asked, location = (
+        AskedPoints.of(request, [0], [request.points[0].settings]),
+        space.store.location,
+    )
     task = partial(fit_kept_model, location, dataset.location, asked, space.device, space.manifest)
     with space.stage("fit"):
         space.runner.run({"fit": Step(task)}, "fit")
 
 
 def _fit_partitioned(
-    space: Workspace, request: Request, dataset: Dataset, point: Point, planned: AskedSettings
+    space: Workspace, request: Request, dataset: Dataset, settings: AskedSettings
 ) -> None:
-    n_rows, columns = dataset.n_train or dataset.n_rows, dataset.form.width
-    task_bytes = memory.partitioned_fit_bytes(
-        memory.Shape.before_fit(n_rows, columns, planned), planned
-    )
-    trial_bytes = memory.tuning_bytes(n_rows, columns, planned) if request.tune else 0
-    space.check_cluster([dataset.location], 0, max(task_bytes, trial_bytes))
+    n_rows, columns = dataset.n_train or dataset.n_rows, memory.columns_of(dataset.form)
+    shape = memory.Shape.before_fit(n_rows, columns, settings)
+    space.check_cluster([dataset.location], 0, memory.partitioned_fit_bytes(shape, settings))
     space.begin(request)
-
-    def choose(sample: TrainingSet) -> list[AskedSettings]:
-        return [_tuned(space, point, sample, is_partitioned=True)]
-
-    _partitioned(space).fit(dataset, n_rows, [planned], choose=choose if request.tune else None)
+    _partitioned(space).fit(dataset, n_rows, AskedPoints.of(request, [0], [settings]))
 
 
 def _partitioned(space: Workspace) -> PartitionedFit:
     shuffle = Shuffle(space.store.location, space.manifest.identity)
     return PartitionedFit(shuffle, space.manifest, space.runner, space.on_progress)
-
-
-def _tuned(
-    space: Workspace, point: Point, training: TrainingSet, *, is_partitioned: bool
-) -> AskedSettings:
-    with space.stage("tune"):
-        tuning = tuned_settings(
-            space.store,
-            "tune",
-            training,
-            point,
-            space.runner,
-            space.device,
-            is_partitioned=is_partitioned,
-        )
-    space.manifest.tuned = [tuning]
-    return ask_again(point.settings, tuning["chosen"])
-
-
-def _check_memory(
-    space: Workspace, dataset: Dataset, n_rows: int, settings: AskedSettings, *, tune: bool
-) -> None:
-    shape = memory.Shape.before_fit(n_rows, dataset.form.width, settings)
-    shape = memory.tuned_shape(shape, settings) if tune else shape
-    fitting = memory.model_bytes(shape, [settings]) + memory.fit_bytes(shape, [settings])
-    trial = memory.tuning_bytes(n_rows, shape.columns, settings) if tune else 0
-    # Trials run side by side, and then one task fits, in the memory that the last one has left.
-    advice = memory.advice([settings], n_rows, shape.columns)
-    space.check_cluster([dataset.location], max(0, fitting - trial), trial, advice)
 
 
 def add(
@@ -189,11 +159,11 @@ def _add_rows(space: Workspace, request: Request, old: ModelStore, dataset: Data
 
 
 def _adding_bytes(old: ModelStore, n_added: int) -> int:
-    n_rows, columns = old.n_rows + n_added, old.form.width
+    n_rows, columns = old.n_rows + n_added, memory.columns_of(old.form)
     old_rows = memory.bare_rows_bytes(old.n_rows, old.width)
     if old.store.has("raw_rows") and old.asked:  # It may be fitted again.
-        asked = with_neighbors(old.asked, n_rows, len(old.classes), "cpu")
-        shape = memory.Shape.before_fit(n_rows, columns, asked)
+        asked = planned(old.asked, n_rows, len(old.classes), "cpu")
+        shape = memory.raced_shape(memory.Shape.before_fit(n_rows, columns, asked), asked)
         new_model = memory.model_bytes(shape, [asked]) + memory.fit_bytes(shape, [asked])
         return old_rows + memory.bare_rows_bytes(old.n_rows, columns) + new_model
     shape, points = memory.Shape(n_rows, columns, old.width), [old.points[0].settings]

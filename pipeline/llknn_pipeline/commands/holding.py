@@ -8,6 +8,7 @@ from llknn_pipeline.stages.partitioned.fit import PartitionedFit
 from llknn_pipeline.stages.partitioned.routing import route
 from llknn_pipeline.stages.partitioned.source import RunSplit
 from llknn_pipeline.stages.solve import Way
+from llknn_pipeline.stages.tuning import AskedPoints
 from llknn_pipeline.stores.digests import fingerprint
 from llknn_pipeline.stores.manifests import ModelManifest, Unit
 from llknn_pipeline.stores.markers import find_marker
@@ -52,7 +53,8 @@ def _fit(space: Workspace, run: Run, unit: Unit) -> None:
             RunSplit(run.location, run.identity, unit.split),
         )
         fit = PartitionedFit(shuffle, ModelManifest(owner=owner), space.runner, space.on_progress)
-        fit.fit(run.open_data("train"), unit.n_train, unit.settings, split=split)
+        asked = AskedPoints.of(run.request, unit.points, unit.settings)
+        fit.fit(run.open_data("train"), unit.n_train, asked, split)
     remove_shuffle(location)
 
 

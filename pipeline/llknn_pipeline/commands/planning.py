@@ -1,22 +1,20 @@
-"""Planning an evaluation: its splits, its tuning, and which points share a fit."""
+"""Planning an evaluation: its splits, and which points share a fit."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from llknn.defaults import with_neighbors
+from llknn.defaults import planned
 from llknn.neighborhoods import cpu_only_note
-from llknn.settings import AskedSettings, ask_again, preprocessing_key
+from llknn.settings import AskedSettings, preprocessing_key
 from llknn.splits import Split
 from llknn_pipeline.commands.workspace import Workspace
 from llknn_pipeline.evaluation import Evaluation
 from llknn_pipeline.protocol import DEFAULT_FOLDS, Protocol
-from llknn_pipeline.results import RunFacts, Tuning
+from llknn_pipeline.results import RunFacts
 from llknn_pipeline.stages import memory
 from llknn_pipeline.stages.execute import choose_block_rows
-from llknn_pipeline.stages.fit import training_set
 from llknn_pipeline.stages.splitting import make_splits, shared_groups_note
-from llknn_pipeline.stages.tuning import tuned_settings
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import Locations, PointDescription, RunManifest, Unit
@@ -47,7 +45,7 @@ def plan_evaluation(
     data: Dataset,
     test: Dataset | None,
 ) -> RunFacts:
-    """Split, check the cluster, tune, and write the plan."""
+    """Split, check the cluster, and write the plan."""
     job, left_out_notes = _without_impossible_sizes(job, data)
     splits, divisions = _divide(job, data, test)
     tested, labels = test or data, data.labels()
@@ -73,15 +71,11 @@ def plan_evaluation(
         for number, (point, division) in enumerate(zip(job.points, divisions, strict=True))
         for split in division.numbers
     ]
-    tuned = _tune(job, space, data, splits, pairs) if job.options.tune else []
-    for at, tuning in enumerate(tuned):
-        pairs[at] = replace(pairs[at], settings=ask_again(pairs[at].settings, tuning["chosen"]))
-
     # Here and not in each fit, since a run may go on on another device.
     for at, pair in enumerate(pairs):
         train = splits[pair.split][0]
         n_classes = len(np.unique(labels[train]))
-        settings = with_neighbors(pair.settings, len(train), n_classes, space.first_device)
+        settings = planned(pair.settings, len(train), n_classes, space.first_device)
         pairs[at] = replace(pair, settings=settings)
 
     trained_rows = np.unique(np.concatenate([train for train, _ in splits]))
@@ -89,7 +83,7 @@ def plan_evaluation(
         [data.classes[index] for index in np.unique(labels[trained_rows])],
         tested,
         [{"train": train, "test": test_rows} for train, test_rows in splits],
-        _units(job, pairs, splits, data.form.width, space.first_device),
+        _units(job, pairs, splits, memory.columns_of(data.form), space.first_device),
     )
     test_notes = [f"test data: {note}" for note in test.notes] if test else []
     notes = data.notes + test_notes + left_out_notes + shared_groups_note(data, test, splits)
@@ -98,7 +92,7 @@ def plan_evaluation(
     ]
     if numbers and (note := cpu_only_note(space.device, numbers[0])):
         notes.append(note)
-    return {"title": job.title, "notes": notes, "tuned": tuned}
+    return {"title": job.title, "notes": notes}
 
 
 def _without_impossible_sizes(job: Evaluation, data: Dataset) -> tuple[Evaluation, list[str]]:
@@ -126,30 +120,6 @@ def _divide(
         divisions[protocol, seed] = _Division(range(len(splits), len(splits) + len(made)), words)
         splits += made
     return splits, [divisions[key] for key in keys]
-
-
-def _tune(
-    job: Evaluation,
-    space: Workspace,
-    data: Dataset,
-    splits: list[Split],
-    pairs: list[_PointOnSplit],
-) -> list[Tuning]:
-    tuned: list[Tuning] = []
-    space.on_progress("tune", 0, len(pairs))
-    for pair in pairs:
-        marker, point = f"tune-{pair.point}-{pair.split}", job.points[pair.point]
-        training, _ = training_set(data, splits[pair.split][0])
-        planned = with_neighbors(
-            point.settings, len(training), training.n_classes, space.first_device
-        )
-        is_large = memory.is_partitioned(len(training), training.width, [planned])
-        where = space.runner, space.device
-        tuned.append(
-            tuned_settings(space.store, marker, training, point, *where, is_partitioned=is_large)
-        )
-        space.on_progress("tune", len(tuned), len(pairs))
-    return tuned
 
 
 def _units(
@@ -209,23 +179,18 @@ def _check_cluster(
     """`sizes` holds, for each point, the training rows of each of its splits."""
     fits: dict[tuple, list[AskedSettings]] = {}
     for point, own in zip(job.points, sizes, strict=True):
-        settings = with_neighbors(point.settings, max(own), len(data.classes), space.first_device)
+        settings = planned(point.settings, max(own), len(data.classes), space.first_device)
         fits.setdefault((max(own), preprocessing_key(settings)), []).append(settings)
-    columns, models, tasks, advice = data.form.width, [0], [], ""
+    columns, models, tasks, advice = memory.columns_of(data.form), [0], [], ""
     for (n_rows, _), points in fits.items():
         shape = memory.Shape.before_fit(n_rows, columns, points[0])
         advice = advice or memory.advice(points, n_rows, columns)
         if memory.is_partitioned(n_rows, columns, points):
             # Only its fit counts. Its blocks get a cache that is sized for the workers.
             tasks.append(memory.partitioned_fit_bytes(shape, points[0]))
-            tasks.append(memory.tuning_bytes(n_rows, columns, points[0]) * job.options.tune)
             continue
-        if job.options.tune:  # Each point may come to have a kernel of its own.
-            shape = memory.tuned_shape(shape, points[0])
-            models.append(sum(memory.model_bytes(shape, [each]) for each in points))
-            tasks.append(memory.tuning_bytes(n_rows, columns, points[0]))
-        else:
-            models.append(memory.model_bytes(shape, points))
+        shape = memory.raced_shape(shape, points[0], tune=job.options.tune)
+        models.append(memory.model_bytes(shape, points))
         tasks.append(memory.solve_bytes(shape, points, job.options.block_rows))
         tasks.append(memory.fit_bytes(shape, points))
     # With several fits, each thread may be on a model of its own, beside two that are kept.

@@ -4,7 +4,7 @@ import time
 
 from llknn_cluster import Runner
 from llknn_pipeline.errors import RunError
-from llknn_pipeline.results import RunFacts, RunResult
+from llknn_pipeline.results import RunFacts, RunResult, Tuning
 from llknn_pipeline.stages.compare import baseline_key
 from llknn_pipeline.stages.fit import is_fitted
 from llknn_pipeline.stages.solve import Summary
@@ -32,6 +32,9 @@ def finish(
     points, seconds = summarize(run, models, summary), dict(driver_seconds)
     if run.request.task == "evaluate":
         seconds["fit"] = sum(model.store.manifest.seconds for model in models)
+        facts = {**facts, "tuned": _tunings(run, models)}
+        if run.request.tune:
+            seconds["tune"] = sum(tuning["seconds"] for tuning in facts["tuned"])
     seconds |= {**summary.seconds, "wall": time.perf_counter() - began}
     sweep = points if len(points) > 1 else []
     metrics: RunResult = {**points[0], "points": sweep, "seconds": seconds, **facts}
@@ -39,6 +42,16 @@ def finish(
     if not run.manifest.export_pending:
         run.note_finishing_time()
     run.store.finish()
+
+
+def _tunings(run: Run, models: list[ModelStore]) -> list[Tuning]:
+    """Point by point, and split by split."""
+    found = {
+        (point, unit.split): tuning
+        for unit, model in zip(run.units, models, strict=True)
+        for point, tuning in zip(unit.points, model.store.manifest.tuned, strict=False)
+    }
+    return [found[key] for key in sorted(found)]
 
 
 def tidy(run: Run) -> None:

@@ -7,11 +7,11 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from llknn.fitting import fit_model
-from llknn.settings import AskedSettings
+from llknn.fitting import fit_model, require_classes
 from llknn.training_set import TrainingSet
 from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.form import Form
+from llknn_pipeline.stages.tuning import AskedPoints
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.digests import fingerprint
 from llknn_pipeline.stores.manifests import ModelManifest, Unit
@@ -46,11 +46,11 @@ def _read_blocks(location: str, form: Form, row_numbers: np.ndarray) -> Iterator
 
 
 def fit_kept_model(
-    location: str, data: str, asked: AskedSettings, device: str, manifest: ModelManifest
+    location: str, data: str, asked: AskedPoints, device: str, manifest: ModelManifest
 ) -> None:
     """The task of the command `fit`."""
     dataset = Dataset.open(data)
-    _fit_into(location, dataset, dataset.training_row_numbers(), [asked], device, manifest)
+    _fit_into(location, dataset, dataset.training_row_numbers(), asked, device, manifest)
 
 
 def fit_unit(location: str, identity: str, unit_number: int, device: str) -> None:
@@ -60,7 +60,8 @@ def fit_unit(location: str, identity: str, unit_number: int, device: str) -> Non
     if not is_fitted(run, unit):
         dataset, row_numbers = run.open_data("train"), run.row_numbers(unit.split, "train")
         manifest = ModelManifest(owner=(identity, unit.settings))
-        _fit_into(run.locate(unit.model), dataset, row_numbers, unit.settings, device, manifest)
+        asked = AskedPoints.of(run.request, unit.points, unit.settings)
+        _fit_into(run.locate(unit.model), dataset, row_numbers, asked, device, manifest)
 
 
 def is_fitted(run: Run, unit: Unit) -> bool:
@@ -79,13 +80,17 @@ def _fit_into(
     location: str,
     dataset: Dataset,
     row_numbers: np.ndarray,
-    asked: list[AskedSettings],
+    asked: AskedPoints,
     device: str,
     manifest: ModelManifest,
 ) -> None:
-    began, is_kept = time.perf_counter(), manifest.owner is None  # Else it is only tested.
     training, classes = training_set(dataset, row_numbers)
-    model = fit_model(training, asked, device, is_kept=is_kept)
-    manifest = msgspec.structs.replace(manifest, seconds=time.perf_counter() - began)
+    require_classes(training.labels)
+    training = training.with_digests()
+    settings, tunings = asked.tuned(training, device)
+    began, is_kept = time.perf_counter(), manifest.owner is None  # Else it is only tested.
+    model = fit_model(training, settings, device, is_kept=is_kept)
+    seconds = time.perf_counter() - began
+    manifest = msgspec.structs.replace(manifest, seconds=seconds, tuned=tunings)
     names = Names(classes, dataset.ids()[row_numbers], dataset.form)
     ModelStore.write(location, model, names, manifest)

@@ -7,16 +7,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from llknn import neighborhoods
-from llknn.defaults import KERNEL_ROWS, most_dimensions, with_neighbors
+from llknn.defaults import KERNEL_ROWS, most_dimensions, planned
 from llknn.devices.cpu import CPU
 from llknn.model import FittedPoint
 from llknn.partitioned.cached_rows import LEAST_CACHE_BYTES, WINDOW_BYTES, bytes_a_row
 from llknn.partitioned.dividing import PART_BYTES, usual_cell_rows
+from llknn.preprocessing.columns import most_encoded_columns
+from llknn.preprocessing.preprocessor import NARROW
 from llknn.settings import AUTO, RULES, AskedSettings, Settings, coding_key, for_rule
 from llknn.solvers.dictionary import GRAM_BYTES
 from llknn.solvers.plan import Plan
 from llknn.training_rows import TrainingRows
+from llknn.tuning import trials
+from llknn.tuning.candidates import MORE_COMPONENTS, MOST_COMPONENTS, MOST_ROWS_FOR_MORE_COMPONENTS
 from llknn_cluster import ProcessMemory
+from llknn_pipeline.form import Form
 from llknn_pipeline.stores.parts import Cache
 
 # The interpreter, with NumPy, SciPy, numba, Zarr and Dask loaded.
@@ -29,7 +34,6 @@ _ROW_FACTS_BYTES = 48
 _RANKED_ENTRY_BYTES, _NON_ZEROS, _NEIGHBORHOOD_NON_ZEROS = 64, 500, 50
 # As in `llknn.baselines`, which takes a second to import.
 _BASELINE_FOLD_ROWS, _SVM_CACHE_BYTES, _LARGE_SVM_CACHE_BYTES = 8000, 200 << 20, 1000 << 20
-_WIDEST_TUNED = 768
 _FLOAT32, _FLOAT64 = 4, 8
 # A covariance matrix in float64 with its product and its copy in float32, then the eigenvectors
 # and twice their size as LAPACK's workspace.
@@ -55,6 +59,11 @@ class Shape:
     @classmethod
     def before_fit(cls, n_rows: int, columns: int, settings: AnySettings) -> "Shape":
         return cls(n_rows, columns, most_dimensions(settings, n_rows, columns))
+
+
+def columns_of(form: Form) -> int:
+    """The most that the features have once their categories are encoded."""
+    return most_encoded_columns(form.width, len(form.categorical))
 
 
 def bare_rows_bytes(n_rows: int, width: int) -> int:
@@ -122,8 +131,16 @@ def _codings(points: Sequence[AnySettings]) -> list[AnySettings]:
 def model_bytes(shape: Shape, points: Sequence[AnySettings], plan: Plan | None = None) -> int:
     """What a process holds once for a model with these points, whatever its threads do."""
     codings = _codings(points)
-    # Whether `lam` is given decides what an `auto` kernel becomes.
-    kernels = {(s.kernel, s.gamma, s.alpha == 0, s.lam == AUTO, s.neighbors): s for s in codings}
+    # Each point may come to have a `gamma` of its own.
+    kernels = {
+        (
+            s.kernel,
+            n if s.gamma == AUTO and s.kernel != "linear" else s.gamma,
+            s.alpha == 0,
+            s.neighbors,
+        ): s
+        for n, s in enumerate(codings)
+    }
     return (
         _rows_bytes(shape, points[0])
         + _index_bytes(shape) * any(map(_has_neighborhoods, codings))
@@ -187,7 +204,9 @@ def calibration_bytes(shape: Shape, points: Sequence[AnySettings]) -> int:
 def fit_bytes(shape: Shape, points: Sequence[AnySettings]) -> int:
     """What a fit holds beside the model that it makes."""
     preprocessing = _preprocessing_bytes(shape, points[0])
-    return _READING_BYTES + max(preprocessing, calibration_bytes(shape, points))
+    return _READING_BYTES + max(
+        _race_bytes(shape, points[0]), preprocessing, calibration_bytes(shape, points)
+    )
 
 
 def least_fit_bytes(
@@ -198,7 +217,7 @@ def least_fit_bytes(
     With it comes the `advice`.
     """
     # With a class a row, `auto` is as slow to choose neighbourhoods as it can be.
-    points = [with_neighbors(settings, n_rows, n_rows, device)]
+    points = [planned(settings, n_rows, n_rows, device)]
     if is_partitioned(n_rows, columns, points):
         return 0, ""
     shape = Shape.before_fit(n_rows, columns, settings)
@@ -236,7 +255,9 @@ def partitioned_fit_bytes(shape: Shape, settings: AnySettings) -> int:
     """What the largest task of a partitioned fit holds."""
     moments = 3 * _DECOMPOSITION_BYTES_AN_ENTRY * shape.columns**2 * (settings.reduce != "none")
     measuring = MEASURING_CACHE_BYTES + 2 * WINDOW_BYTES + _index_of_cells_bytes(shape)
-    return _READING_BYTES + max(moments, _PART_COPIES * PART_BYTES, measuring)
+    return _READING_BYTES + max(
+        _race_bytes(shape, settings), moments, _PART_COPIES * PART_BYTES, measuring
+    )
 
 
 def _index_of_cells_bytes(shape: Shape) -> int:
@@ -277,22 +298,26 @@ def need_partitioned(
     return Need(Cache(cache_bytes, process.threads), index + cache_bytes, task_bytes)
 
 
-def tuned_shape(shape: Shape, settings: AnySettings) -> Shape:
-    """The widest that tuning may make a model."""
-    if settings.n_components != AUTO or settings.reduce == "none":
+def raced_shape(shape: Shape, settings: AnySettings, *, tune: bool = False) -> Shape:
+    """The widest that a race may make a model."""
+    may_grow = tune or (
+        settings.kernel != "linear" and shape.n_rows <= MOST_ROWS_FOR_MORE_COMPONENTS
+    )
+    if not may_grow or settings.n_components != AUTO or settings.reduce == "none":
         return shape
-    return replace(shape, dimensions=min(_WIDEST_TUNED, shape.columns, shape.n_rows) + 1)
+    widest = MOST_COMPONENTS if tune else MORE_COMPONENTS
+    return replace(shape, dimensions=min(widest, shape.columns, shape.n_rows) + 1)
 
 
-def tuning_bytes(n_rows: int, columns: int, settings: AnySettings) -> int:
-    """What one tuning trial holds."""
-    n_rows = min(n_rows, KERNEL_ROWS)
-    raw_and_scaled = 3 * _FLOAT32 * n_rows * columns
-    decomposition = _DECOMPOSITION_BYTES_AN_ENTRY * min(n_rows, columns) ** 2
-    reduced = 6 * _FLOAT32 * n_rows * min(n_rows, columns, _WIDEST_TUNED)
-    gram_and_solving = _FLOAT32 * n_rows * (n_rows + 3 * min(n_rows, 1000))  # A fold's rows.
-    coding = _READING_BYTES if _has_neighborhoods(settings) else gram_and_solving
-    return 2 * _READING_BYTES + raw_and_scaled + decomposition + reduced + coding
+def _race_bytes(shape: Shape, settings: AnySettings) -> int:
+    """What choosing the settings holds. That is over before the model is made."""
+    if AUTO not in (settings.power, settings.scale, settings.alpha, settings.gamma):
+        return 0
+    n_rows = min(shape.n_rows, trials.sample_size(shape.columns))
+    real = _FLOAT64 if shape.columns <= NARROW else _FLOAT32
+    raw_scaled_and_centred = 4 * real * n_rows * shape.columns
+    reduced = _FLOAT32 * n_rows * shape.dimensions
+    return raw_scaled_and_centred + min(trials.CACHED_BYTES, 8 * reduced) + 6 * reduced
 
 
 def baseline_bytes(name: str, n_rows: int, columns: int, n_classes: int) -> int:

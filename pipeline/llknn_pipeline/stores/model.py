@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -17,6 +17,7 @@ from llknn.partitioned.layout import LABEL
 from llknn.partitioned.model import PartitionedModel
 from llknn.preprocessing.columns import ColumnEncoding
 from llknn.preprocessing.preprocessor import Preprocessor
+from llknn.preprocessing.warp import Warp
 from llknn.search.cells import Cells
 from llknn.settings import AskedSettings
 from llknn.training_rows import SearchableRows, TrainingRows
@@ -26,9 +27,14 @@ from llknn_pipeline.stores.manifests import ModelManifest
 from llknn_pipeline.stores.parts import Cache, Parts
 from llknn_pipeline.stores.store import Store, open_store, write_group
 
-_AUDIT_SPACE = "before_mfa"
-_STEP_ARRAYS = {"offset": ("column",), "spread": ("column",), "matrix": ("column", "component")}
-_ENCODING_ARRAYS = {
+_AUDIT_SPACE = "for_audit"
+_Arrays = Mapping[str, tuple[str, ...]]  # Their names, and those of their dimensions.
+_STEP_ARRAYS: _Arrays = {
+    **dict.fromkeys(("lower", "upper", "offset", "spread"), ("column",)),
+    "matrix": ("column", "component"),
+}
+_WARP_ARRAYS: _Arrays = dict.fromkeys(("knots", "heights"), ("column", "knot"))
+_ENCODING_ARRAYS: _Arrays = {
     "fills": ("raw_column",),
     "indicator_columns": ("indicator",),
     "indicator_codes": ("indicator",),
@@ -268,12 +274,11 @@ def _finish(store: Store[ModelManifest], model: Model, description: _Description
 
 def _write_steps(store: Store, prefix: str, preprocessor: Preprocessor) -> _Steps:
     """Store its arrays, and return the rest."""
-    for name, dimensions in _STEP_ARRAYS.items():
-        if (values := getattr(preprocessor, name)) is not None:
-            store.put(prefix + name, values, dimensions)
-    if preprocessor.encoding:
-        for name, dimensions in _ENCODING_ARRAYS.items():
-            store.put(prefix + name, getattr(preprocessor.encoding, name), dimensions)
+    holders = preprocessor, preprocessor.encoding, preprocessor.warp
+    for holder, arrays in zip(holders, (_STEP_ARRAYS, _ENCODING_ARRAYS, _WARP_ARRAYS), strict=True):
+        for name, dimensions in arrays.items():
+            if (values := getattr(holder, name, None)) is not None:
+                store.put(prefix + name, values, dimensions)
     return msgspec.convert(preprocessor, _Steps, from_attributes=True)
 
 
@@ -281,6 +286,8 @@ def _read_steps(store: Store, prefix: str, steps: _Steps) -> Preprocessor:
     arrays: dict = {name: _read_if_there(store, prefix + name) for name in _STEP_ARRAYS}
     if store.has(f"{prefix}fills"):
         arrays["encoding"] = ColumnEncoding(*(store.read(prefix + n) for n in _ENCODING_ARRAYS))
+    if store.has(f"{prefix}knots"):
+        arrays["warp"] = Warp(*(store.read(prefix + name) for name in _WARP_ARRAYS))
     return Preprocessor(**msgspec.structs.asdict(steps), **arrays)
 
 

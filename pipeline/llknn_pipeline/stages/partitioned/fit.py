@@ -19,10 +19,9 @@ from llknn.partitioned.dividing import (
     region_count,
     usual_cell_rows,
 )
-from llknn.partitioned.moments import Moments
+from llknn.preprocessing.moments import Moments
 from llknn.search.recall import TrueNeighbors
-from llknn.settings import AskedSettings, Settings
-from llknn.training_set import TrainingSet
+from llknn.settings import Settings
 from llknn_cluster import Graph, Runner, Step, add_tree_reduction
 from llknn_pipeline.arguments import Progress
 from llknn_pipeline.class_names import match_classes
@@ -35,6 +34,7 @@ from llknn_pipeline.stages.partitioned.indexing import Classes, Draft
 from llknn_pipeline.stages.partitioned.sorting import Held, SliceFacts, Sorting
 from llknn_pipeline.stages.partitioned.source import RunSplit, TrainingSource
 from llknn_pipeline.stages.partitioned.survey import survey
+from llknn_pipeline.stages.tuning import AskedPoints
 from llknn_pipeline.storage import files
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import ModelManifest
@@ -43,11 +43,8 @@ from llknn_pipeline.stores.parts import Cache
 from llknn_pipeline.stores.shuffle import Shuffle, Written, plan_buckets
 from llknn_pipeline.stores.store import write_group
 
-# Enough for tuning, unless the rows are very wide.
+# Enough for a race, unless the rows are very wide.
 _SAMPLED_ROWS, _SAMPLE_BYTES = 20_000, 96 << 20
-
-# From a sample of the rows to each point's settings, which tuning may choose.
-ChooseSettings = Callable[[TrainingSet], list[AskedSettings]]
 
 
 @dataclass(frozen=True)
@@ -61,15 +58,14 @@ class PartitionedFit:
         self,
         dataset: Dataset,
         n_rows: int,
-        asked: list[AskedSettings],
-        *,
-        choose: ChooseSettings | None = None,
+        asked: AskedPoints,
         split: RunSplit | None = None,
     ) -> None:
         """On the first `n_rows` of `dataset`, or on the training rows of a run's `split`."""
         began, shuffle, form = time.perf_counter(), self.shuffle, dataset.form
-        shape = memory.Shape.before_fit(n_rows, form.width, asked[0])
-        width = (memory.tuned_shape(shape, asked[0]) if choose else shape).dimensions
+        first = asked.settings[0]
+        shape = memory.Shape.before_fit(n_rows, memory.columns_of(form), first)
+        width = memory.raced_shape(shape, first, tune=asked.fixed is not None).dimensions
         source = self._source(dataset, form, n_rows, width, split)
         n_sampled = max(
             min(_SAMPLED_ROWS, _SAMPLE_BYTES // (4 * form.width)),
@@ -79,9 +75,9 @@ class PartitionedFit:
         found = survey(shuffle, source, len(dataset.classes), shares, self._map("survey"))
         present = np.flatnonzero(found.class_sizes)
         require_classes(present)
-        asked = choose(found.sample) if choose else asked
 
-        resolved = self._run(partial(preprocessing.resolve_on_sample, found.sample, asked))
+        resolved = self._run(partial(preprocessing.resolve_on_sample, shuffle, found.sample, asked))
+        self.manifest.tuned = resolved.tunings
         fitted = self._reduce(
             "preprocess",
             [
@@ -89,7 +85,7 @@ class PartitionedFit:
                 for n in source.slices
             ],
             Moments.merge,
-            partial(preprocessing.fit_steps, shuffle, resolved),
+            partial(preprocessing.fit_steps, shuffle, found.sample, resolved),
         )
         steps = partial(preprocessing.read_steps, shuffle, resolved, fitted)
         destinations = find_cells(shuffle, source, found, steps, self._map("cells"))
@@ -98,7 +94,7 @@ class PartitionedFit:
             Sorting(shuffle, source, destinations, Held()),
             Classes(names, found.class_sizes[present], match_classes(dataset.classes, names)),
             resolved.points,
-            Origin(n_fitted=n_rows, n_calibrated=n_rows, asked=asked[0]),
+            Origin(n_fitted=n_rows, n_calibrated=n_rows, asked=first),
         )
         draft.manifest.seconds = time.perf_counter() - began
         self._measure(draft, measured)

@@ -1,4 +1,8 @@
-"""The second pass: the preprocessing from every row's moments."""
+"""The second pass: the preprocessing.
+
+The settings, the fences, the warp, the metric and the lift come from a sample, and the centre,
+the standard deviations and PCA from every row's moments.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,19 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llknn.defaults import Profile, resolve
-from llknn.partitioned.moments import Moments, fit_to_moments
-from llknn.preprocessing.preprocessor import Preprocessor, first_steps
-from llknn.settings import AskedSettings, Settings
+from llknn.preprocessing.fit import complete, decompose_by_moments, first_steps
+from llknn.preprocessing.moments import Moments
+from llknn.preprocessing.preprocessor import Preprocessor
+from llknn.settings import Settings
 from llknn.training_set import TrainingSet
+from llknn.tuning.choosing import choose_settings
+from llknn_pipeline.results import Tuning
 from llknn_pipeline.stages.partitioned.source import TrainingSource
-from llknn_pipeline.stores.shuffle import Piece, Shuffle
+from llknn_pipeline.stages.tuning import AskedPoints
+from llknn_pipeline.stores.manifests import Manifest
+from llknn_pipeline.stores.markers import find_marker, seal
+from llknn_pipeline.stores.shuffle import SHUFFLE, Piece, Shuffle
 from llknn_pipeline.stores.store import Store
 
 
 @dataclass(frozen=True)
 class Resolved:
     points: list[Settings]
+    tunings: list[Tuning]
     first_steps: Preprocessor
 
 
@@ -29,10 +39,16 @@ class _Steps(NamedTuple):
     lift: np.ndarray | None = None
 
 
-def resolve_on_sample(sample: TrainingSet, asked: list[AskedSettings]) -> Resolved:
-    profile = Profile(sample)
-    points = [resolve(each, profile) for each in asked]
-    return Resolved(points, first_steps(sample, points[0]))
+def resolve_on_sample(shuffle: Shuffle, sample: TrainingSet, asked: AskedPoints) -> Resolved:
+    """A marker keeps the choice, on which the other passes' stored work depends."""
+    store, name = Store(shuffle.location, Manifest()), f"{SHUFFLE}-choice"
+    if marker := find_marker(store, name, shuffle.owner):
+        points, tunings = marker.summary_as(tuple[list[Settings], list[Tuning]])
+    else:
+        settings, tunings = asked.tuned(sample, "cpu")
+        points = choose_settings(sample, settings, "cpu")
+        seal(store, name, shuffle.owner, (points, tunings))
+    return Resolved(points, tunings, first_steps(sample, points[0]))
 
 
 def slice_moments(
@@ -41,14 +57,16 @@ def slice_moments(
     def work(_: Store) -> Iterator[Moments]:
         dataset, row_numbers = source.open(number)
         blocks = map(resolved.first_steps.reduce, dataset.blocks_like(source.form, row_numbers))
-        yield Moments.of(blocks, resolved.points[0])
+        yield Moments.of(blocks, as_matrix=resolved.points[0].reduce != "none")
 
     return next(shuffle.read(shuffle.once(f"moments-{number}", work).pieces, Moments))
 
 
-def fit_steps(shuffle: Shuffle, resolved: Resolved, moments: Moments) -> Piece:
+def fit_steps(shuffle: Shuffle, sample: TrainingSet, resolved: Resolved, moments: Moments) -> Piece:
     def work(_: Store) -> Iterator[_Steps]:
-        steps = fit_to_moments(resolved.first_steps, moments, resolved.points[0])
+        settings = resolved.points[0]
+        decomposed = decompose_by_moments(sample, settings, resolved.first_steps, moments)
+        steps = complete(sample, settings, *decomposed)[0]
         lift = None if steps.lift is None else np.array([steps.lift])
         yield _Steps(steps.offset, steps.spread, steps.matrix, lift)
 
