@@ -33,9 +33,9 @@ def pooled(data, name):
 def promise(options):
     """Random splits. The test rows are all others, so that their precision is near the true one."""
     sets = {
-        "Banking77": (*pooled(options.data, "banking77"), 0.97),
+        "Banking77": (*pooled(options.data, "banking77"), 0.95),
         "Letter": (*read(options.data / "letter-recognition.csv"), 0.97),
-        "USPS": (*read(options.data / "usps.h5"), 0.99),
+        "USPS": (*read(options.data / "usps.h5"), 0.98),
     }
     table = []
     for name, (features, labels, level) in sets.items():

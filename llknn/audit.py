@@ -21,8 +21,8 @@ VOTERS = 128
 _FIRM_RATIO = 3
 # This share of the vote stands for doubt, so that a row with few trusted voters is not sure.
 _DOUBT = 0.05
-# Rows are flagged above this suspicion. It found flipped labels best in CLINC150, Caltech-101 and
-# the digits alike.
+# Rows are flagged above this suspicion, once their classes' overlap is allowed for. The rule was
+# chosen by how well it found flipped labels in CLINC150, Caltech-101 and the digits.
 _FLAGGED_ABOVE = 0.5
 # A row is judged if its class has this many rows outside its family. The second number holds
 # where the class is also this many times smaller than the typical row's, which crowds it out.
@@ -72,8 +72,12 @@ def audit(
     # firmly contradicts.
     own, _, rival = _vote(voters, shares, model.labels)
     trust = np.minimum(1, _FIRM_RATIO * own / np.maximum(rival, 1e-9))
-    own, suggested, rival = _vote(voters, shares * trust[voters], model.labels)
-    suspicion = (rival - own) / (rival + own + _DOUBT)
+    shares *= trust[voters]
+    own, suggested, rival = _vote(voters, shares, model.labels)
+    suspicion = _suspicion(own, rival)
+    # Between classes that overlap, losing the vote is no proof of a wrong label.
+    excuse = _usual_confusion(voters, shares, model.labels, suggested, rival)
+    is_flagged = _suspicion(own + excuse, rival) > _FLAGGED_ABOVE
     too_rare = _has_too_few_classmates(model.labels, families)
     suspicion[too_rare], suggested[too_rare] = 0, model.labels[too_rare]
     is_evidence = (model.labels[voters] == suggested[:, None]) & ~too_rare[:, None]
@@ -87,9 +91,34 @@ def audit(
         [ids[found[found >= 0][:_EVIDENCE]].tolist() for found in evidence[order]],
         gap[order],
         [ids[rows].tolist() for rows in conflicting_duplicates(model.digests, model.labels)],
-        flagged=suspicion[order] > _FLAGGED_ABOVE,
+        flagged=(is_flagged & ~too_rare)[order],
         too_rare=too_rare[order],
     )
+
+
+def _suspicion(own: np.ndarray, rival: np.ndarray) -> np.ndarray:
+    return (rival - own) / (rival + own + _DOUBT)
+
+
+def _usual_confusion(
+    voters: np.ndarray,
+    shares: np.ndarray,
+    labels: np.ndarray,
+    suggested: np.ndarray,
+    rival: np.ndarray,
+) -> np.ndarray:
+    """The share of the vote that the other rows of a row's class give to its `suggested` one, or
+    that this gives to the row's class, whichever is larger."""
+    votes = Scores(
+        (shares.ravel(), (labels.repeat(voters.shape[1]), labels[voters].ravel())),
+        (labels.max() + 1,) * 2,
+    )
+    totals = np.asarray(votes.sum(axis=1)).ravel()
+    given, received = (
+        np.asarray(votes[pair]).ravel() for pair in ((labels, suggested), (suggested, labels))
+    )
+    by_classmates = (given - rival) / np.maximum(totals[labels] - shares.sum(axis=1), _DOUBT)
+    return np.maximum(by_classmates, received / np.maximum(totals[suggested], _DOUBT))
 
 
 def _has_too_few_classmates(labels: np.ndarray, families: Families) -> np.ndarray:

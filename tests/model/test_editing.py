@@ -61,3 +61,12 @@ def test_an_edit_must_leave_two_classes():
         edit_model(model, np.flatnonzero(labels), labels)
     with pytest.raises(InputError, match="every training row"):
         edit_model(model, np.arange(40), labels)
+
+
+def test_a_rare_class_is_not_flagged_for_overlapping_a_common_one():
+    random = np.random.default_rng(0)
+    labels = (np.arange(1000) < 50).astype(int)
+    rows = random.normal(size=(1000, 4)) + 0.8 * labels[:, None]
+    found = LLKNNClassifier(reduce="none").fit(rows, labels).audit()
+    assert np.mean(found.suspicion[found.label == 1] > 0) > 0.5
+    assert np.mean(found.flagged[found.label == 1]) < 0.05
