@@ -104,3 +104,23 @@ def test_a_run_resumes_only_with_the_same_values(tmp_path):
     rows[59, 2] += 1
     with pytest.raises(InputError, match="other data"):
         pipeline.predict(model, (rows, LABELS), **run)
+
+
+def test_evaluate_fit_and_add_give_what_they_give_for_files(tmp_path):
+    frame = FRAME.rename(columns={"kind": "label"})
+    for name, part in (("train", frame[:45]), ("test", frame[45:])):
+        part.to_csv(tmp_path / f"{name}.csv", index=False)
+    X = FRAME.drop(columns="kind")
+    held = {"train": (X[:45], LABELS[:45]), "test": (X[45:].reset_index(drop=True), LABELS[45:])}
+    found = []
+    for way, given in (("held", held), ("saved", {n: tmp_path / f"{n}.csv" for n in held})):
+        run, model = tmp_path / f"{way}-run", tmp_path / f"{way}-model"
+        result = pipeline.evaluate(given["train"], test=given["test"], out=run)
+        pipeline.fit(given["train"], out=model)
+        grown = pipeline.add(model, given["test"], out=tmp_path / f"{way}-grown")["location"]
+        scores = pipeline.load_model(grown).decision_function(X)
+        found.append((result["rules"], scores.tolist()))
+    assert found[0] == found[1]
+    assert pipeline.fit(held["train"], out=tmp_path / "held-model")["n_rows"] == 45
+    with pytest.raises(InputError, match="the train data differs"):
+        pipeline.fit((X[:45], LABELS[1:46]), out=tmp_path / "held-model")

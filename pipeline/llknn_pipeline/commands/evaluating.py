@@ -1,6 +1,5 @@
 """`evaluate`: fit and test on every split and every point of a sweep, in one run."""
 
-import os
 import time
 from dataclasses import replace
 from functools import partial
@@ -9,9 +8,10 @@ from typing import Any
 from llknn.errors import InputError
 from llknn.settings import AskedSettings
 from llknn_cluster import ClusterOptions
-from llknn_pipeline.arguments import Location, Progress
+from llknn_pipeline.arguments import Data, Progress
 from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.commands.destinations import checked_export
+from llknn_pipeline.commands.held_data import with_locations
 from llknn_pipeline.commands.holding import prepare_partitioned
 from llknn_pipeline.commands.inputs import read_input
 from llknn_pipeline.commands.inspecting import REPORT, write_report
@@ -40,13 +40,13 @@ from llknn_pipeline.stores.store import read_manifest
 OPTION_GROUPS = (EvaluationOptions, AskedSettings, Protocol, ReadOptions, ClusterOptions)
 
 
-def evaluate(data: Location, *, on_progress: Progress | None = None, **options: Any) -> RunResult:
+def evaluate(data: Data, *, on_progress: Progress | None = None, **options: Any) -> RunResult:
     """Fit and test on labelled data.
 
     Parameters
     ----------
-    data : str or path
-        A dataset store, or any file or folder that `import_data` reads.
+    data : str, path, array, DataFrame or tuple (X, y)
+        A dataset store, or anything that `import_data` reads. So is the option `test`.
 
     on_progress : callable, default=None
         Called with a stage's name, and how many of how many parts of it are done.
@@ -60,10 +60,11 @@ def evaluate(data: Location, *, on_progress: Progress | None = None, **options: 
     result : dict
         What `--json` prints, such as `accuracy`, `splits` and `baselines`.
     """
+    data, options = with_locations(data, options)
     read, cluster = reading_and_cluster(options, *OPTION_GROUPS)
     own = EvaluationOptions.of(options)
     evaluation = Evaluation(
-        data=os.fspath(data),
+        data=data,
         points=[Point.of(options)],
         options=own,
         read=read,

@@ -1,6 +1,5 @@
 """`fit` and `add`: the commands that make a model store."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +10,8 @@ from llknn.errors import InputError
 from llknn.fitting import require_classes
 from llknn.settings import AskedSettings
 from llknn_cluster import ClusterOptions, Step, private_folder
-from llknn_pipeline.arguments import Location, Progress, report_reading
+from llknn_pipeline.arguments import Data, Location, Progress, report_reading
+from llknn_pipeline.commands.held_data import with_locations
 from llknn_pipeline.commands.inputs import LeastBytes, read_input
 from llknn_pipeline.commands.inspecting import model_info
 from llknn_pipeline.commands.keywords import reading_and_cluster
@@ -39,7 +39,7 @@ from llknn_pipeline.stores.store import read_manifest
 
 
 def fit(
-    data: Location,
+    data: Data,
     *,
     out: Location,
     tune: bool = False,
@@ -53,6 +53,7 @@ def fit(
     `distributed.Client`. With `tune`, settings that are not given are tuned. Returns the
     model's `info`.
     """
+    data, options = with_locations(data, options)
     read, cluster = reading_and_cluster(options, AskedSettings, ReadOptions, ClusterOptions)
     point = Point.of(options)
     request = Request(task="fit", points=[RequestedPoint.of(point, tune=tune)], tune=bool(tune))
@@ -110,7 +111,7 @@ def _partitioned(space: Workspace) -> PartitionedFit:
 
 def add(
     model: Location,
-    data: Location,
+    data: Data,
     *,
     out: Location,
     on_progress: Progress | None = None,
@@ -121,6 +122,7 @@ def add(
     A model that was fitted on few rows is fitted again; a larger one keeps its preprocessing, and
     is calibrated again. `options` say how to read and where to run.
     """
+    data, options = with_locations(data, options)
     read, cluster = reading_and_cluster(options, ReadOptions, ClusterOptions)
     old = ModelStore.open(absolute(model))
     if lies_in(absolute(out), old.location):
@@ -136,7 +138,7 @@ def add(
         _training_data(space, request, data, read, least_bytes, old.form) as dataset,
     ):
         if not space.store.complete:
-            column_order(dataset.form, old.form, os.fspath(data))
+            column_order(dataset.form, old.form, data)
             space.manifest.sources = old.sources + _sources(data, read)
             _add_rows(space, request, old, dataset)
         remove_shuffle(space.store.location)
@@ -170,7 +172,7 @@ def _adding_bytes(old: ModelStore, n_added: int) -> int:
     return old_rows + memory.model_bytes(shape, points) + memory.calibration_bytes(shape, points)
 
 
-def _sources(data: Location, read: ReadOptions) -> list[str]:
+def _sources(data: str, read: ReadOptions) -> list[str]:
     return [absolute(data), *(file.location for file in second_files.find(read).values())]
 
 
@@ -178,7 +180,7 @@ def _sources(data: Location, read: ReadOptions) -> list[str]:
 def _training_data(
     space: Workspace,
     request: Request,
-    data: Location,
+    data: str,
     read: ReadOptions,
     least_bytes: LeastBytes,
     like: Form | None = None,
@@ -192,9 +194,7 @@ def _training_data(
             space.store.require_whole()
             on_progress = partial(report_reading, space.on_progress)
             intake = Intake(on_progress=on_progress, is_for_training=True)
-            dataset = ingest(
-                os.fspath(data), scratch, read, labelled=True, like=like, intake=intake
-            )
+            dataset = ingest(data, scratch, read, labelled=True, like=like, intake=intake)
         else:
             dataset = read_input(
                 space, data, "data", read, labelled=True, like=like, least_bytes=least_bytes
