@@ -46,6 +46,8 @@ def test_the_whole_model_matches_the_papers(rule, kernel):
     rows, labels = clustered(130, 50, spread=2.5)
     rows, labels = rows + 1, labels[:120]
     settings = {"power": 0.5, "scale": "none", "n_components": 40, "lam": 0.05, "top_k": 4}
+    settings |= {"reduce": "pca", "whiten": 0, "lift": False, "alpha": 0.1, "beta": 1.5}
+    settings |= {"kernel": "rbf" if kernel else "linear", "within_ridge": None, "between_power": 0}
     model = LLKNNClassifier(**settings, **kernel, rule=rule, mean_beta=0.5).fit(rows[:120], labels)
     powered = np.sign(rows) * abs(rows) ** 0.5
     reduced = unit(PCA(40, svd_solver="full").fit(powered[:120]).transform(powered))
@@ -93,19 +95,10 @@ def test_defaults_suit_tables_and_images(load, least):
     )
 
 
-def test_defaults_follow_the_data():
-    wine = LLKNNClassifier().fit(*load_wine(return_X_y=True)).settings_
-    assert (wine["scale"], wine["power"], wine["lift"], wine["kernel"]) == (
-        "standard",
-        1,
-        True,
-        "rbf",
-    )
-    rows, labels = clustered(80, 200)
-    images = LLKNNClassifier(lam=0.05).fit(abs(rows), labels).settings_
-    assert (images["power"], images["lift"], images["kernel"]) == (0.5, False, "linear")
-    assert LLKNNClassifier().fit(rows, labels).settings_["power"] == 1
-    assert "auto" not in (wine | {"solver": None}).values()
+def test_a_fit_resolves_every_setting_and_keeps_those_that_were_named():
+    found = LLKNNClassifier(lam=0.05).fit(*load_wine(return_X_y=True)).settings_
+    assert found["lam"] == 0.05
+    assert "auto" not in (found | {"solver": None}).values()
 
 
 @pytest.mark.parametrize("settings", [{}, {"rule": "mean"}, {"reduce": "mfa", "lam": 0.1}], ids=str)

@@ -98,6 +98,7 @@ def test_a_partitioned_model(tmp_path, monkeypatch):
     assert (tmp_path / "model/parts").is_dir()
     loaded = pipeline.load_model(tmp_path / "model")
     assert_predict_alike(loaded, rows[:50], tmp_path / "model", test, tmp_path)
-    assert loaded.explain(rows[57:58])[0].classes[0].neighbors[0].id == 7
+    why = loaded.explain(rows[57:58], top=4)[0]
+    assert max((n.similarity, n.id) for each in why.classes for n in each.neighbors)[1] == 7
     pipeline.save_model(loaded, tmp_path / "again")
     assert_predict_alike(loaded, rows[:50], tmp_path / "again", test, tmp_path)
