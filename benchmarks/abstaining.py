@@ -10,7 +10,8 @@ from unittest.mock import patch
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from llknn import LLKNNClassifier
 from llknn.solved import Solved
@@ -118,6 +119,19 @@ def left_out(options):
     print_table(["set", "novelty", "nearest row", "largest logit"], rows)
 
 
+def rare_class(options):
+    """Mammography on five folds, with and without class weights."""
+    features, labels = read(options.data / "mammography.csv.xz")
+    folds, table = StratifiedKFold(5, shuffle=True, random_state=1), []
+    for weight in (None, "balanced"):
+        answers = cross_val_predict(
+            LLKNNClassifier(class_weight=weight), features, labels, cv=folds
+        )
+        shares = np.mean(answers == labels), balanced_accuracy_score(labels, answers)
+        table.append([weight, *np.round(100 * np.array(shares), 1)])
+    print_table(["class_weight", "accuracy %", "mean class accuracy %"], table)
+
+
 def cost(options):
     """Seconds to predict Banking77's test rows, with novelty and acceptance and without."""
     train, labels, test, _ = texts(options.data, "banking77")
@@ -140,7 +154,10 @@ def cost(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (promise, coverage, out_of_scope, left_out, cost)}
+    parts = {
+        part.__name__: part
+        for part in (promise, coverage, out_of_scope, left_out, rare_class, cost)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))

@@ -76,8 +76,9 @@ def flagging(data, scratch):
     classes, labels = np.unique(arrays["y_train"], return_inverse=True)
     truth = np.searchsorted(classes, arrays["y_test"])
 
-    def accuracy(rows, own_labels):
-        return 100 * LLKNNClassifier(n_jobs=-1).fit(features[rows], own_labels).score(test, truth)
+    def accuracy(rows, own_labels, settings):
+        model = LLKNNClassifier(**settings, n_jobs=-1).fit(features[rows], own_labels)
+        return round(100 * model.score(test, truth), 2)
 
     flipped, noisy = flip_a_tenth(labels, np.random.default_rng(7))
     on_noisy, on_clean = (LLKNNClassifier(n_jobs=-1).fit(features, y) for y in (noisy, labels))
@@ -90,16 +91,17 @@ def flagging(data, scratch):
         f1_score(flipped, find_label_issues(noisy, chances, n_jobs=1))
         for chances in logistic_chances(features, noisy)
     )
-    figures = {
-        "F1 of flagged": f1_score(flipped[found.id], found.flagged),
-        "F1 of cleanlab": theirs,
-        "clean labels %": 100 * on_clean.score(test, truth),
-        "a tenth flipped %": 100 * on_noisy.score(test, truth),
-        "then relabelled %": accuracy(slice(None), mended),
-        "clean rows flagged": len(labels) - len(kept),
-        "clean, without those %": accuracy(kept, labels[kept]),
-    }
-    print_table(list(figures), [np.round(list(figures.values()), 3).tolist()])
+    ours = f1_score(flipped[found.id], found.flagged)
+    header = ["F1 of flagged", "F1 of cleanlab", "clean rows flagged"]
+    print_table(header, [[round(ours, 3), round(theirs, 3), len(labels) - len(kept)]])
+    # A fit on noisy labels chooses settings that resist them, so both ways are shown.
+    every = slice(None)
+    cases = [(every, labels), (every, noisy), (every, mended), (kept, labels[kept])]
+    table = [
+        [name, *(accuracy(*case, settings) for case in cases)]
+        for name, settings in (("chosen in each fit", {}), ("the clean fit's", on_clean.settings_))
+    ]
+    print_table(["settings", "clean %", "flipped %", "relabelled %", "clean less flagged %"], table)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ class Audit:
     id: np.ndarray
     label: np.ndarray  # As given.
     suggested: np.ndarray  # The other class that the row's code supports most, or its own if none.
-    suspicion: np.ndarray  # From -1 to 1. Above 0, the suggested class outvotes the given one.
+    suspicion: np.ndarray  # From -1 to 1. Above 0, another class outvotes the given one.
     evidence: list[list]  # Ids of the suggested class's rows with the largest coefficients.
     gap: np.ndarray
     conflicts: list[list]  # Ids of each set of identical rows whose labels differ.
@@ -73,11 +73,13 @@ def audit(
     own, _, rival = _vote(voters, shares, model.labels)
     trust = np.minimum(1, _FIRM_RATIO * own / np.maximum(rival, 1e-9))
     shares *= trust[voters]
-    own, suggested, rival = _vote(voters, shares, model.labels)
+    own, rival_class, rival = _vote(voters, shares, model.labels)
     suspicion = _suspicion(own, rival)
     # Between classes that overlap, losing the vote is no proof of a wrong label.
-    excuse = _usual_confusion(voters, shares, model.labels, suggested, rival)
+    excuse = _usual_confusion(voters, shares, model.labels, rival_class, rival)
     is_flagged = _suspicion(own + excuse, rival) > _FLAGGED_ABOVE
+    # The flattened shares tell best that a label is wrong, and the code's own which is right.
+    _, suggested, _ = _vote(voters, shares**2, model.labels)
     too_rare = _has_too_few_classmates(model.labels, families)
     suspicion[too_rare], suggested[too_rare] = 0, model.labels[too_rare]
     is_evidence = (model.labels[voters] == suggested[:, None]) & ~too_rare[:, None]
@@ -104,10 +106,10 @@ def _usual_confusion(
     voters: np.ndarray,
     shares: np.ndarray,
     labels: np.ndarray,
-    suggested: np.ndarray,
+    rival_class: np.ndarray,
     rival: np.ndarray,
 ) -> np.ndarray:
-    """The share of the vote that the other rows of a row's class give to its `suggested` one, or
+    """The share of the vote that the other rows of a row's class give to its `rival_class`, or
     that this gives to the row's class, whichever is larger."""
     votes = Scores(
         (shares.ravel(), (labels.repeat(voters.shape[1]), labels[voters].ravel())),
@@ -115,10 +117,10 @@ def _usual_confusion(
     )
     totals = np.asarray(votes.sum(axis=1)).ravel()
     given, received = (
-        np.asarray(votes[pair]).ravel() for pair in ((labels, suggested), (suggested, labels))
+        np.asarray(votes[pair]).ravel() for pair in ((labels, rival_class), (rival_class, labels))
     )
     by_classmates = (given - rival) / np.maximum(totals[labels] - shares.sum(axis=1), _DOUBT)
-    return np.maximum(by_classmates, received / np.maximum(totals[suggested], _DOUBT))
+    return np.maximum(by_classmates, received / np.maximum(totals[rival_class], _DOUBT))
 
 
 def _has_too_few_classmates(labels: np.ndarray, families: Families) -> np.ndarray:

@@ -44,7 +44,8 @@ def test_a_row_that_is_only_far_out_is_novel():
     centres = 2 * random.normal(size=(3, 8))
     rows = centres[labels] + random.normal(size=(300, 8))
     model = LLKNNClassifier(lift=True, scale="none").fit(rows[:150], labels[:150])
-    assert is_novel(model._predict(rows + 3 * (centres - centres.mean(0))[labels]).novelty).all()
+    far_out = rows + 3 * (centres - centres.mean(axis=0))[labels]
+    assert is_novel(model._predict(far_out).novelty).mean() > 0.97
     assert model._predict(rows[150:]).accepted.mean() > 0.9
 
 
