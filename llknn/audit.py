@@ -111,6 +111,7 @@ def _usual_confusion(
 ) -> np.ndarray:
     """The share of the vote that the other rows of a row's class give to its `rival_class`, or
     that this gives to the row's class, whichever is larger."""
+    labels = labels.copy()  # SciPy cannot index by a read-only array, as a loaded model has.
     votes = Scores(
         (shares.ravel(), (labels.repeat(voters.shape[1]), labels[voters].ravel())),
         (labels.max() + 1,) * 2,
