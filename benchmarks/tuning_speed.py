@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from llknn.tuning.points import TOP_KS, structures
 from sklearn.model_selection import GridSearchCV
 
 from llknn import LLKNNClassifier, LLKNNClassifierCV
@@ -14,7 +15,6 @@ from llknn.defaults import Profile
 from llknn.definitions import values_of
 from llknn.settings import RULES, AskedSettings
 from llknn.training_set import TrainingSet
-from llknn.tuning.points import TOP_KS, structures
 from measure import hardware, timed
 from workloads import workload
 

@@ -40,7 +40,7 @@ def principal_components(
     mean = centred.mean(axis=0, dtype=np.float64).astype(centred.dtype)
     centred -= mean
     values, vectors = _leading_eigenvectors(centred @ centred.T, count)
-    return _with_fixed_signs(mean, values, centred.T @ (vectors / np.sqrt(values)), n_rows)
+    return with_fixed_signs(mean, values, centred.T @ (vectors / np.sqrt(values)), n_rows)
 
 
 def rough_components(rows: np.ndarray, count: int | None) -> Components:
@@ -62,10 +62,10 @@ def rough_components(rows: np.ndarray, count: int | None) -> Components:
 def components_of_scatter(
     mean: np.ndarray, scatter: np.ndarray, n_rows: int, count: int | None
 ) -> Components:
-    return _with_fixed_signs(mean, *_leading_eigenvectors(scatter, count), n_rows)
+    return with_fixed_signs(mean, *_leading_eigenvectors(scatter, count), n_rows)
 
 
-def _with_fixed_signs(
+def with_fixed_signs(
     mean: np.ndarray, values: np.ndarray, axes: np.ndarray, n_rows: int
 ) -> Components:
     largest = axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]

@@ -12,7 +12,7 @@ def shifted_power(rows: np.ndarray, shift: float, power: float) -> np.ndarray:
         return shifted
     try:
         with np.errstate(over="raise"):
-            if shifted.min() >= 0:
+            if shifted.min(initial=0) >= 0:
                 return shifted**power
             return np.copysign(np.abs(shifted) ** power, shifted)
     except FloatingPointError:

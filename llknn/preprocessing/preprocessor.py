@@ -12,7 +12,9 @@ from llknn.parallel import batches
 from llknn.preprocessing.columns import ColumnEncoding, has_gaps
 from llknn.preprocessing.pca import TOO_LARGE, gather
 from llknn.preprocessing.power import shifted_power
+from llknn.preprocessing.sparse_scaling import SparseScaling
 from llknn.preprocessing.warp import Warp
+from llknn.raw_rows import RawRows, dense, dense_blocks, rows_a_block
 
 # Tables this narrow may mix units and offsets, and cost next to nothing in float64.
 NARROW = 128
@@ -23,7 +25,8 @@ _CACHED_ROWS = 256
 class Preprocessor:
     """`unit([((scale(power(encode(x))) - offset) / spread) @ matrix, lift])`, less absent parts.
 
-    There `scale` takes rows to unit length, clips columns to their fences, or warps them.
+    There `scale` takes rows to unit length, clips columns to their fences, or warps them. A
+    `sparse` scaling stands for all that comes before the offset.
     """
 
     shift: float
@@ -38,6 +41,7 @@ class Preprocessor:
     lower: np.ndarray | None = None
     upper: np.ndarray | None = None
     warp: Warp | None = None
+    sparse: SparseScaling | None = None
 
     def __post_init__(self) -> None:
         # BLAS rounds by memory layout, which must be the same once stored and loaded.
@@ -47,8 +51,13 @@ class Preprocessor:
     def dtype_for(self, width: int) -> type:
         return np.float64 if self.in_float64 or width <= NARROW else np.float32
 
-    def reduce(self, rows: np.ndarray, *, alike: bool = False) -> np.ndarray:
+    def reduce(self, rows: RawRows, *, alike: bool = False) -> np.ndarray:
         """All but `finish`. With `alike`, a row gets the same bits whatever rows are beside it."""
+        if self.sparse:
+            blocks = batches(rows, rows_a_block(rows))
+            return gather((self._reduce_sparse(self.sparse, own) for own in blocks), len(rows))
+        if not isinstance(rows, np.ndarray):
+            return gather((self.reduce(b, alike=alike) for b in dense_blocks([rows])), len(rows))
         rows = rows.astype(self.dtype_for(rows.shape[1]), copy=False)
         if self.encoding:
             rows = self.encoding.apply(rows)
@@ -69,6 +78,18 @@ class Preprocessor:
             return rows
         return self._product.times(rows) if alike else rows @ self.matrix
 
+    def _reduce_sparse(self, scaling: SparseScaling, raw: RawRows) -> np.ndarray:
+        """Centred only after the product, which takes one row at a time, and so is `alike`."""
+        rows = scaling.apply(raw, self.power)
+        return (dense(rows) if self.matrix is None else rows @ self.matrix) - self._reduced_offset
+
+    @cached_property
+    def _reduced_offset(self) -> np.ndarray | int:
+        if self.offset is None:
+            return 0
+        # Not by BLAS, whose last bits may depend on its threads.
+        return self.offset if self.matrix is None else np.einsum("i,ij", self.offset, self.matrix)
+
     @cached_property
     def _product(self) -> FixedOrderProduct:
         return FixedOrderProduct(np.asarray(self.matrix))
@@ -81,6 +102,8 @@ class Preprocessor:
         """The raw rows' width, where a fitted step tells it."""
         if self.encoding:
             return len(self.encoding.fills)
+        if self.sparse:
+            return len(self.sparse.slots)
         fitted = (part for part in (self.offset, self.spread, self.matrix) if part is not None)
         return next(map(len, fitted), None)
 
@@ -90,11 +113,11 @@ class Preprocessor:
             reduced = np.hstack([reduced, np.full((len(reduced), 1), self.lift, reduced.dtype)])
         return unit_length(reduced).astype(np.float32, copy=False)
 
-    def transform(self, rows: np.ndarray, *, alike: bool = False) -> np.ndarray:
+    def transform(self, rows: RawRows, *, alike: bool = False) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):
             return self.finish(self.reduce(rows, alike=alike))
 
-    def transform_alike(self, rows: np.ndarray) -> np.ndarray:
+    def transform_alike(self, rows: RawRows) -> np.ndarray:
         parts = batches(rows, _CACHED_ROWS)
         return gather((self.transform(part, alike=True) for part in parts), len(rows))
 

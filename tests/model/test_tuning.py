@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from llknn.tuning.search import Search, tune
 from sklearn.datasets import make_circles, make_classification
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GroupKFold, PredefinedSplit, ShuffleSplit
@@ -8,7 +9,6 @@ from llknn import LLKNNClassifier, LLKNNClassifierCV
 from llknn.baselines import fit_baseline
 from llknn.settings import AskedSettings, ask_settings
 from llknn.training_set import TrainingSet
-from llknn.tuning.search import Search, tune
 from support.oracles import clustered
 
 

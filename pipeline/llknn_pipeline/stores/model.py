@@ -17,6 +17,7 @@ from llknn.partitioned.layout import LABEL
 from llknn.partitioned.model import PartitionedModel
 from llknn.preprocessing.columns import ColumnEncoding
 from llknn.preprocessing.preprocessor import Preprocessor
+from llknn.preprocessing.sparse_scaling import SparseScaling
 from llknn.preprocessing.warp import Warp
 from llknn.search.cells import Cells
 from llknn.settings import AskedSettings
@@ -25,6 +26,7 @@ from llknn_pipeline.errors import RunError
 from llknn_pipeline.form import Form
 from llknn_pipeline.stores.manifests import ModelManifest
 from llknn_pipeline.stores.parts import Cache, Parts
+from llknn_pipeline.stores.sparse_matrix import put_rows, read_rows
 from llknn_pipeline.stores.store import Store, open_store, write_group
 
 _AUDIT_SPACE = "for_audit"
@@ -39,6 +41,7 @@ _ENCODING_ARRAYS: _Arrays = {
     "indicator_columns": ("indicator",),
     "indicator_codes": ("indicator",),
 }
+_SPARSE_ARRAYS: _Arrays = dict.fromkeys(("slots", "weights", "shares", "means"), ("raw_column",))
 _SMALL_CACHE = Cache(LEAST_CACHE_BYTES, threads=1)
 _ID_ARRAYS_KEPT = 16
 
@@ -56,6 +59,7 @@ class _Steps(msgspec.Struct):
     unit_rows: bool
     lift: float | None
     in_float64: bool = False
+    sparse_scale: str | None = None
 
 
 class Partition(msgspec.Struct):
@@ -122,7 +126,7 @@ class ModelStore:
             write_group(f"{location}/{_AUDIT_SPACE}")
             description.audit_steps = _write_space(store, f"{_AUDIT_SPACE}/", model.audit_space)
         if model.origin.raw_rows is not None:
-            store.put("raw_rows", model.origin.raw_rows, ("row", "raw_column"))
+            put_rows(store, "raw_rows", model.origin.raw_rows, ("row", "raw_column"))
         if model.groups is not None:
             store.put("group_digests", model.groups, ("row",))
         store.put("labels", model.labels.astype(np.int32), ("row",))
@@ -220,7 +224,8 @@ class ModelStore:
         space, audit_space = _read_space(store, "", described.steps), None
         if described.audit_steps:
             audit_space = _read_space(store, f"{_AUDIT_SPACE}/", described.audit_steps)
-        origin = replace(self.origin, raw_rows=_read_if_there(store, "raw_rows"))
+        raw_rows = read_rows(store, "raw_rows") if store.has("raw_rows") else None
+        origin = replace(self.origin, raw_rows=raw_rows)
         return Model(
             space.preprocessor,
             space.rows,
@@ -274,12 +279,18 @@ def _finish(store: Store[ModelManifest], model: Model, description: _Description
 
 def _write_steps(store: Store, prefix: str, preprocessor: Preprocessor) -> _Steps:
     """Store its arrays, and return the rest."""
-    holders = preprocessor, preprocessor.encoding, preprocessor.warp
-    for holder, arrays in zip(holders, (_STEP_ARRAYS, _ENCODING_ARRAYS, _WARP_ARRAYS), strict=True):
+    for holder, arrays in (
+        (preprocessor, _STEP_ARRAYS),
+        (preprocessor.encoding, _ENCODING_ARRAYS),
+        (preprocessor.warp, _WARP_ARRAYS),
+        (preprocessor.sparse, _SPARSE_ARRAYS),
+    ):
         for name, dimensions in arrays.items():
             if (values := getattr(holder, name, None)) is not None:
                 store.put(prefix + name, values, dimensions)
-    return msgspec.convert(preprocessor, _Steps, from_attributes=True)
+    steps = msgspec.convert(preprocessor, _Steps, from_attributes=True)
+    steps.sparse_scale = preprocessor.sparse.scale if preprocessor.sparse else None
+    return steps
 
 
 def _read_steps(store: Store, prefix: str, steps: _Steps) -> Preprocessor:
@@ -288,7 +299,10 @@ def _read_steps(store: Store, prefix: str, steps: _Steps) -> Preprocessor:
         arrays["encoding"] = ColumnEncoding(*(store.read(prefix + n) for n in _ENCODING_ARRAYS))
     if store.has(f"{prefix}knots"):
         arrays["warp"] = Warp(*(store.read(prefix + name) for name in _WARP_ARRAYS))
-    return Preprocessor(**msgspec.structs.asdict(steps), **arrays)
+    plain = msgspec.structs.asdict(steps)
+    if scale := plain.pop("sparse_scale"):
+        arrays["sparse"] = SparseScaling(scale, *(store.read(prefix + n) for n in _SPARSE_ARRAYS))
+    return Preprocessor(**plain, **arrays)
 
 
 def _write_space(store: Store, prefix: str, space: Space) -> _Steps:
