@@ -40,3 +40,17 @@ def suite(data, scratch):
         np.savez(scratch / f"{name}.npz", X=features, y=labels)
         sets[name] = {"data": scratch / f"{name}.npz"}
     return sets
+
+
+def wider_suite(data, scratch):
+    """Texts, and real tables."""
+    sets = {}
+    for name in ("banking77", "clinc150"):
+        sets[name] = {"data": data / f"{name}_minilm.npz"}
+        # The few training rows are drawn from the training split, and tested on its other rows.
+        few = {"split": "train", "train_per_class": 10, "max_test_per_class": 40, "repeats": 3}
+        sets[f"{name}-10"] = sets[name] | few
+    sets["adult"] = {"data": data / "adult.csv.xz"}
+    sets["mammography"] = {"data": data / "mammography.csv.xz", "labels": "last"}
+    sets["vowel"] = {"data": data / "vowel.csv", "groups": "V1"}
+    return sets

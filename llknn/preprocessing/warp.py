@@ -1,7 +1,7 @@
 """The scaling `learnt`: each column is stretched where the classes change along it.
 
 The distance between two values becomes the length of the path that the classes' shares travel
-between them, in Hellinger's metric. A column that says nothing shrinks, so this weighs the columns
+between them, on a logarithmic scale. A column that says nothing shrinks, so this weighs the columns
 too. It follows their ranks, and so is blind to units, skew and outliers.
 """
 
@@ -73,8 +73,8 @@ def _heights(
     counts = counts.reshape(n_knots, n_classes)
 
     sizes = counts.sum(axis=1)
-    roots = np.sqrt((counts + _PRIOR_ROWS * overall) / (sizes[:, None] + _PRIOR_ROWS))
-    steps = np.sum((roots[1:] - roots[:-1]) ** 2, axis=1)
-    noise = (n_classes - 1) / 4 * sizes / (sizes + _PRIOR_ROWS) ** 2
+    shares = (counts + _PRIOR_ROWS * overall) / (sizes[:, None] + _PRIOR_ROWS)
+    steps = np.sum(np.log(shares[1:] / shares[:-1]) ** 2, axis=1)
+    noise = np.sum(1 / shares - 1, axis=1) * sizes / (sizes + _PRIOR_ROWS) ** 2
     steps = np.maximum(steps - _DISCOUNTED_NOISE * (noise[1:] + noise[:-1]), _LEAST_STEP * steps)
     return np.concatenate([[0], np.cumsum(np.sqrt(steps))])

@@ -15,13 +15,15 @@ from llknn.settings import RULES, Settings
 
 Changes = dict[str, SettingValue]
 
-MORE_COMPONENTS, MOST_COMPONENTS = 512, 768
+MORE_COMPONENTS = 512
 # With more training rows than this, only tuning may double what the model costs.
 MOST_ROWS_FOR_MORE_COMPONENTS = 50_000
-# The leads, in standard errors, that a candidate needs: any, and one that makes the model dearer.
-_LEAD, _DEAR_LEAD = 1.0, 2.0
-_SCALING_LEAD = 0.5  # The first holder has little to speak for it.
+# The leads, in standard errors, that a challenger needs: as a rule; over a holder with little to
+# speak for it, or in tuning; and where it makes the model dearer, or seldom helps.
+_LEAD, _SMALL_LEAD, _LARGE_LEAD = 1.0, 0.5, 2.0
 _EQUAL_LENGTHS = 1.01
+# Where classes overlap, a code must average its rows, and not interpolate them.
+_AVERAGING: Changes = {"alpha": 1.0, "beta": 0.2}
 
 
 class Step(NamedTuple):
@@ -46,26 +48,24 @@ class Candidates:
 
     @property
     def for_preprocessing(self) -> list[Step]:
-        scaling = [Step(self._scalings, _SCALING_LEAD), Step(self._powers, _SCALING_LEAD)]
-        if self.is_long:
-            metric = [Step(self._ridges), Step(self._stretches)]
-            return [*scaling, *metric, Step(self._scales), Step(self._sizes)]
-        if self.is_linear:
-            return scaling
-        return [*scaling, Step(self._metrics), Step(self._sizes, _DEAR_LEAD)]
+        steps = [Step(self._scalings, _SMALL_LEAD), Step(self._powers, _SMALL_LEAD)]
+        if self.is_linear and not self.is_long:
+            return steps
+        # Overlap would drown the differences between metrics. The coding is chosen again later.
+        steps.append(Step(lambda _: [_AVERAGING], _LARGE_LEAD))
+        if not self.is_long:
+            return [*steps, Step(self._metrics), Step(self._more_components, _LARGE_LEAD)]
+        refining = self._ridges, self._stretches, self._scales, self._more_components
+        steps += [Step(changes, _SMALL_LEAD) for changes in refining]
+        return [*steps, Step(self._fewer_components, _LARGE_LEAD)]
 
     @property
     def for_coding(self) -> list[Step]:
-        gammas = [] if self.is_linear else [Step(self._gammas)]
-        if self.is_long:
-            return [
-                Step(self._alphas),
-                *gammas,
-                Step(self._lams),
-                *gammas,
-                Step(self._rules, _DEAR_LEAD),
-            ]
-        return [] if self.is_linear else [Step(self._alphas), *gammas]
+        gammas = [] if self.is_linear else [self._gammas]
+        if not self.is_long:
+            return [Step(changes) for changes in (self._alphas, *gammas)]
+        steps = [Step(each, _SMALL_LEAD) for each in (self._alphas, *gammas, self._lams, *gammas)]
+        return [*steps, Step(self._rules, _LARGE_LEAD)]
 
     def _scalings(self, _: Settings) -> list[Changes]:
         # The square root evens out the skew of pixels, counts and rectified activations.
@@ -88,41 +88,43 @@ class Candidates:
             return [{"power": 0.5}] * self.is_long
         return [{"power": power} for power in (0.2, 1.0)]
 
-    def _scales(self, _: Settings) -> list[Changes]:
-        return [{"scale": scale} for scale in ("common", "unit", "robust")]
+    def _scales(self, holder: Settings) -> list[Changes]:
+        scales: list[Changes] = [{"scale": scale} for scale in ("common", "unit", "robust")]
+        return [*scales, {"lift": not holder.lift}]
 
-    def _metrics(self, _: Settings) -> list[Changes]:
-        metrics = [(None, 0.0), (2.0, 0.0), (0.2, 0.0), (0.2, 0.25)]
-        return [{"within_ridge": ridge, "between_power": power} for ridge, power in metrics]
+    def _metrics(self, holder: Settings) -> list[Changes]:
+        # The warp has weighed the columns, which evening out the scatter would undo.
+        last = (None, 0.25) if holder.scale == "learnt" else (0.2, 0.25)
+        return _metric_changes((None, 0.0), (2.0, 0.0), (0.2, 0.0), last)
 
     def _ridges(self, holder: Settings) -> list[Changes]:
-        more = [(8.0, 0.0), (0.5, 0.0), (0.05, 0.0), (2.0, 0.25), (None, 0.25)]
-        return self._metrics(holder) + [{"within_ridge": r, "between_power": p} for r, p in more]
+        return self._metrics(holder) + _metric_changes((8.0, 0.0), (0.05, 0.0))
 
     def _stretches(self, _: Settings) -> list[Changes]:
-        return [{"between_power": power} for power in (0.0, 0.1, 0.25, 0.5)]
+        return [{"between_power": power} for power in (0.0, 0.25, 0.5)]
 
-    def _sizes(self, _: Settings) -> list[Changes]:
-        rank = min(self.n_rows, self.width)
-        more = [MORE_COMPONENTS] * (self.is_long or self.n_rows <= MOST_ROWS_FOR_MORE_COMPONENTS)
-        sizes = more * (rank > COMPONENTS)
-        if self.is_long:
-            sizes += [size for size in (32, 96) if size < rank]
-            sizes += [MOST_COMPONENTS] * (rank > MORE_COMPONENTS)
+    def _more_components(self, _: Settings) -> list[Changes]:
+        is_offered = self.is_long or self.n_rows <= MOST_ROWS_FOR_MORE_COMPONENTS
+        is_possible = min(self.n_rows, self.width) > COMPONENTS
+        return [{"n_components": MORE_COMPONENTS}] if is_offered and is_possible else []
+
+    def _fewer_components(self, _: Settings) -> list[Changes]:
+        sizes = (size for size in (32, 96) if size < min(self.n_rows, self.width))
         return [{"n_components": size} for size in sizes]
 
     def _alphas(self, _: Settings) -> list[Changes]:
-        """Where classes overlap, a code must average its rows, and not interpolate them."""
-        pairs = [(0.02, 1.5), (0.6, 0.2), (3.0, 0.2)]
-        if self.is_long:
-            pairs += [(0.1, 0.0), (10.0, 0.2)]
-        return [{"alpha": alpha, "beta": beta} for alpha, beta in pairs]
+        more: list[Changes] = [{"beta": 0.0}, {"alpha": 0.3, "beta": 0.5}]
+        return [{"alpha": 0.02}, _AVERAGING, _AVERAGING | {"alpha": 4.0}, *more * self.is_long]
 
     def _gammas(self, holder: Settings) -> list[Changes]:
         return [{"gamma": holder.gamma * factor} for factor in (0.5, 2)]
 
     def _lams(self, holder: Settings) -> list[Changes]:
-        return [{"lam": holder.lam * factor} for factor in (0.25, 0.5, 2)]
+        return [{"lam": holder.lam * factor} for factor in (0.25, 2)]
 
     def _rules(self, _: Settings) -> list[Changes]:
         return [{"rule": rule, "top_k": top_k} for rule in RULES for top_k in (None, 15, 7, 3)]
+
+
+def _metric_changes(*metrics: tuple[float | None, float]) -> list[Changes]:
+    return [{"within_ridge": ridge, "between_power": power} for ridge, power in metrics]

@@ -24,6 +24,8 @@ from llknn.tuning.trials import Trials
 
 # Where no row can be held out, no column may drown the others, and there is no metric to learn.
 _UNRACED = {"scale": "robust", "within_ridge": None, "between_power": 0.0}
+# No candidate names these, but their `auto` follows from a setting that candidates do name.
+_FOLLOWER_OF = {"scale": "lift", "n_components": "mfa_pca"}
 _READOUT = ("rule", "top_k")  # These have no `auto`, so only tuning chooses them.
 # The rows that are judged: this share of the training rows, within these bounds.
 _JUDGED_SHARE, _JUDGED_ROWS = 0.2, (600, 3000)
@@ -93,10 +95,12 @@ class Chooser:
         if self._search.is_tuning or not self._is_linear:
             raced += ["n_components"] * (first.reduce != "none")
             raced += ["within_ridge", "between_power"] * (first.reduce in ("pca", AUTO))
+        raced += ["lift"] * self._search.is_tuning
         left_open = [name for name in raced if getattr(first, name) == AUTO]
         own: dict = {name: getattr(first, name) for name in names_under(PREPROCESSING, MFA)}
         base = AskedSettings(**own, kernel="linear" if self._is_linear else "rbf")
-        chosen = self._bound_winner(base, raced, left_open, attrgetter("for_preprocessing"))
+        steps_of = attrgetter("for_preprocessing")
+        chosen = self._bound_winner(base, raced, left_open, steps_of, provisional=("alpha", "beta"))
         if left_open and not self._race.trials.parts:
             chosen |= {name: _UNRACED[name] for name in left_open if name in _UNRACED}
         return chosen
@@ -107,15 +111,22 @@ class Chooser:
         raced: list[str],
         left_open: list[str],
         steps_of: Callable[[Candidates], list[Step]],
+        provisional: Sequence[str] = (),
     ) -> dict:
-        """Values for those of the `raced` settings that `base` has `left_open`."""
+        """Values for those of the `raced` settings that `base` has `left_open`.
+
+        Candidates may change the `provisional` ones too, but only for the time of this race.
+        """
         if not left_open:
             return {}
         steps = steps_of(self._candidates) if self._race.trials.parts else []
-        unnamed = replace(base, **{name: getattr(AskedSettings, name) for name in raced})
-        winner = self._winner(unnamed, raced, steps)
-        if any(getattr(winner, n) != getattr(base, n) for n in raced if n not in left_open):
-            winner = self._winner(base, left_open, steps)
+        named = [name for name in raced if name not in left_open]
+        named += [_FOLLOWER_OF[name] for name in raced if name in _FOLLOWER_OF]
+        named = [name for name in named if getattr(base, name) != AUTO]
+        unnamed = replace(base, **{name: getattr(AskedSettings, name) for name in named})
+        winner = self._winner(unnamed, [*raced, *provisional], steps)
+        if any(getattr(winner, name) != getattr(base, name) for name in named):
+            winner = self._winner(base, [*left_open, *provisional], steps)
         return {name: getattr(winner, name) for name in left_open}
 
     def _winner(self, asked: AskedSettings, free: list[str], steps: list[Step]) -> Settings:

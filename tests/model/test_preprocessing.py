@@ -11,6 +11,11 @@ from llknn import MarginalFisherAnalysis, ShiftedPowerTransformer
 from llknn.defaults import resolve
 from llknn.lapack import leading_eigh
 from llknn.preprocessing import mfa
+from llknn.categories import category_codes
+from llknn.preprocessing.columns import ColumnEncoding
+from llknn.preprocessing.metric import ClassScatter
+from llknn.preprocessing.pca import rough_components
+from llknn.preprocessing.warp import Warp
 from llknn.preprocessing.fit import fit_preprocessor
 from llknn.settings import ask_settings
 from llknn.training_set import TrainingSet
@@ -125,3 +130,56 @@ def test_the_leading_eigenvectors_are_numpys(dtype):
     values, vectors = leading_eigh((factor @ factor.T).astype(dtype), 4)
     np.testing.assert_allclose(values, expected_values[-4:], rtol=1e-5)
     np.testing.assert_allclose(abs(vectors), abs(expected_vectors[:, -4:]), atol=1e-4)
+
+
+def test_the_learnt_metric_matches_its_definition():
+    rows, labels = clustered(200, 6)
+    rows = rows @ np.random.default_rng(1).normal(size=(6, 6))
+    means = np.array([rows[labels == label].mean(axis=0) for label in range(4)])
+    within = np.cov((rows - means[labels]).T)
+    shrunk = scipy.linalg.inv(scipy.linalg.sqrtm(within / np.diag(within).mean() + 0.3 * np.eye(6)))
+    between = np.cov((means @ shrunk).T)
+    stretched = scipy.linalg.fractional_matrix_power(between + np.diag(between).mean() * np.eye(6), 0.25)
+    found = rows @ ClassScatter(rows, labels).metric(0.3, 0.25)
+    assert_same_geometry(unit(found), unit(rows @ shrunk @ stretched))
+
+
+def test_the_warp_weighs_columns_by_their_use_and_keeps_their_order():
+    random = np.random.default_rng(0)
+    labels = np.arange(3000) % 2
+    telling, noise = random.normal(size=3000) + 2 * labels, random.normal(size=3000)
+    rows = np.c_[np.exp(3 * telling), 1e6 * noise, random.random(3000) < 0.01, np.ones(3000)]
+    warp = Warp.fit(rows, labels)
+    warped = warp.apply(rows)
+    assert warped[:, 0].std() > 4 * warped[:, 1:].std(axis=0).max()
+    assert (np.diff(warped[np.argsort(telling), 0]) >= 0).all()
+    far, farther = warp.apply(np.array([[2.0], [1e9]]) * rows.max(axis=0))[:, 0]
+    assert warped[:, 0].max() < far <= farther < 2 * warped[:, 0].max()
+
+
+def test_robust_scaling_is_near_standard_but_leaves_a_rare_flag_as_it_is():
+    random = np.random.default_rng(0)
+    rows = np.c_[50 + 7 * random.normal(size=4000), np.arange(4000) < 8]
+    rows[9, 0] = 1e9
+    steps = fitted(rows, scale="robust", reduce="none")[0]
+    assert steps.spread == pytest.approx([7, 1], rel=0.05)
+    assert abs(steps.reduce(rows)).max() < 5
+
+
+def test_gaps_get_the_median_and_categories_a_column_each():
+    colours = category_codes(["red", "Red ", "blue", "", "red"])
+    rows = np.c_[[1, np.nan, 5, 3, np.nan], colours]
+    encoding = ColumnEncoding.fit(TrainingSet.of_array(rows, np.zeros(5, int), 1, None, (1,)))
+    new = np.c_[[np.nan, 7, 0], category_codes(["RED", "green", None])]
+    encoded = encoding.apply(new)
+    assert encoded[:, :2].tolist() == [[3, 1], [7, 0], [0, 0]]
+    assert encoded[:, 1:].sum(axis=1).tolist() == [1, 0, 1]
+    assert (encoded[2, 1:] == encoding.apply(rows)[3, 1:]).all()
+
+
+def test_rough_components_span_nearly_what_the_exact_ones_do():
+    random = np.random.default_rng(0)
+    rows = (random.normal(size=(1100, 1100)) / np.arange(1, 1101)).astype(np.float32)
+    rough, exact = rough_components(rows, 64), PCA(64, svd_solver="covariance_eigh").fit(rows)
+    assert rough.variances.sum() == pytest.approx(exact.explained_variance_.sum(), rel=5e-3)
+    np.testing.assert_allclose(rough.axes.T @ rough.axes, np.eye(64), atol=1e-4)

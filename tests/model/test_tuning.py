@@ -1,66 +1,124 @@
 import numpy as np
 import pytest
-from llknn.tuning.search import Search, tune
-from sklearn.datasets import make_circles, make_classification
+from sklearn.datasets import load_wine, make_circles, make_classification
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GroupKFold, PredefinedSplit, ShuffleSplit
 
 from llknn import LLKNNClassifier, LLKNNClassifierCV
-from llknn.baselines import fit_baseline
 from llknn.settings import AskedSettings, ask_settings
 from llknn.training_set import TrainingSet
+from llknn.tuning.choosing import Chooser, Search, choose_settings
 from support.oracles import clustered
 
 
-def test_tuning_beats_defaults_that_do_not_suit_the_data():
-    # The classes differ along one direction of tiny variance, which only whitening or MFA finds.
+def accuracy(rows, labels, n_train=400, **settings):
+    model = LLKNNClassifier(calibration_rows=0, **settings).fit(rows[:n_train], labels[:n_train])
+    return model.score(rows[n_train:], labels[n_train:])
+
+
+def resolved(rows, labels, **settings):
+    training = TrainingSet.of_array(rows, labels, labels.max() + 1)
+    return choose_settings(training, [ask_settings(settings)], "cpu")[0]
+
+
+def test_the_learnt_metric_finds_a_direction_of_tiny_variance():
     random = np.random.default_rng(0)
-    labels = np.arange(500) % 2
-    rows = np.c_[labels + 0.2 * random.normal(size=500), 8 * random.normal(size=(500, 7))]
+    labels = np.arange(800) % 2
+    rows = np.c_[labels + 0.2 * random.normal(size=800), 8 * random.normal(size=(800, 7))]
     rows = rows @ np.linalg.qr(random.normal(size=(8, 8)))[0]
-    tuned = LLKNNClassifierCV(power=1, scale="none").fit(rows[:200], labels[:200])
-    assert tuned.score(rows[200:], labels[200:]) > 0.93
-    assert LLKNNClassifier().fit(rows[:200], labels[:200]).score(rows[200:], labels[200:]) < 0.85
-    assert not {"power", "scale"} & tuned.best_params_.keys()
-    again = LLKNNClassifier(power=1, scale="none", **tuned.best_params_).fit(
-        rows[:200], labels[:200]
-    )
+    assert accuracy(rows, labels, within_ridge=None, between_power=0) < 0.85
+    assert accuracy(rows, labels) > 0.95
+
+
+@pytest.mark.parametrize("outlier", [9999, 1e9, 1e30])
+def test_one_wild_cell_changes_next_to_nothing(outlier):
+    rows, labels = clustered(900, 8, spread=1.2)
+    clean = accuracy(rows, labels)
+    rows[1, 3] = outlier
+    for scale in ("auto", "common", "robust", "learnt"):
+        assert accuracy(rows, labels, scale=scale) > clean - 0.04
+    assert accuracy(rows, labels, scale="none", lift=True, reduce="none") < clean - 0.1 or outlier < 1e5
+
+
+def test_a_useless_category_of_many_levels_does_no_harm():
+    rows, labels = clustered(900, 8, spread=1.2)
+    useless = np.eye(60)[np.random.default_rng(0).integers(0, 60, 900)]
+    assert accuracy(np.c_[rows, useless], labels) > accuracy(rows, labels) - 0.04
+
+
+@pytest.mark.parametrize("width", [128, 129, 300])
+def test_classes_that_differ_only_in_length_stay_apart(width):
+    labels = np.arange(600) % 3
+    rows = 10 + 0.5 * labels[:, None] + np.random.default_rng(0).normal(size=(600, width))
+    assert accuracy(rows, labels) > 0.97
+
+
+def test_heavy_tails_and_overlap_come_near_the_best_possible():
+    labels = np.arange(4000) % 2
+    logarithms = np.random.default_rng(0).normal(size=(4000, 5)) + 0.8 * labels[:, None]
+    best = np.mean((logarithms[2000:].mean(axis=1) > 0.4) == labels[2000:])
+    assert accuracy(np.exp(2.5 * logarithms), labels, 2000) > best - 0.025
+    assert resolved(logarithms, labels).alpha > 0.1
+
+
+@pytest.mark.parametrize("data", [load_wine(return_X_y=True), clustered(200, 30, spread=3)])
+def test_naming_a_resolved_value_changes_nothing(data):
+    default = resolved(*data)
+    assert default.kernel == "rbf"
+    for name, value in vars(default).items():
+        assert resolved(*data, **{name: value}) == default, name
+    assert resolved(*data, **vars(default)) == default
+
+
+def test_a_named_setting_holds_and_leaves_the_preprocessing_alone():
+    wine = load_wine(return_X_y=True)
+    default, named = resolved(*wine), resolved(*wine, lam=0.3, alpha=0.7, top_k=2)
+    assert (named.lam, named.alpha, named.top_k, named.kernel) == (0.3, 0.7, 2, "rbf")
+    assert (named.scale, named.within_ridge) == (default.scale, default.within_ridge)
+    assert resolved(*wine, scale="unit").scale == "unit" != default.scale
+
+
+def test_the_linear_kernel_means_the_papers_model():
+    papers = resolved(*clustered(200, 30, spread=3), kernel="linear", scale="unit")
+    assert (papers.lam, papers.alpha, papers.beta, papers.neighbors) == (0.05, 0.1, 1.5, "all")
+    assert (papers.within_ridge, papers.between_power, papers.lift) == (None, 0, False)
+
+
+def test_with_no_row_to_hold_out_no_column_drowns_the_others():
+    random = np.random.default_rng(0)
+    gallery = random.normal(size=(200, 24))
+    rows = np.r_[gallery, gallery + 0.3 * random.normal(size=gallery.shape)] * np.r_[1e4, [1] * 23]
+    assert accuracy(rows, np.r_[:200, :200], 200) == 1
+    with pytest.raises(ValueError, match="no training row can be held out"):
+        LLKNNClassifierCV().fit(gallery, np.arange(200))
+
+
+def test_the_tuned_values_give_the_same_model():
+    rows, labels = clustered(300, 12, spread=2.5)
+    tuned = LLKNNClassifierCV(power=1).fit(rows[:200], labels[:200])
+    assert "power" not in tuned.best_params_
+    again = LLKNNClassifier(power=1, **tuned.best_params_).fit(rows[:200], labels[:200])
     assert (again.decision_function(rows[200:]) == tuned.decision_function(rows[200:])).all()
 
 
-def test_mfa_gets_no_credit_for_labels_that_it_has_seen():
-    random = np.random.default_rng(0)
-    noise = TrainingSet.of_array(random.normal(size=(120, 150)), np.arange(120) % 4, 4)
-    given = {"reduce": "mfa", "n_components": 3, "mfa_pca": 100, "power": 1}
-    assert tune(noise, ask_settings(given), frozenset(given), Search()).merit < 0.45
+@pytest.mark.parametrize(
+    "given", [{"reduce": "mfa", "mfa_pca": 100}, {"within_ridge": 0.01}, {"scale": "learnt"}], ids=str
+)
+def test_no_step_gets_credit_for_labels_that_it_has_seen(given):
+    noise = np.random.default_rng(0).normal(size=(120, 150))
+    assert LLKNNClassifierCV(**given).fit(noise, np.arange(120) % 4).best_score_ < 0.45
 
 
 def test_trials_go_through_the_given_map_and_thin_out():
     rounds = []
 
-    def spread(function, trials):
-        rounds.append(len({number for trial in trials for number in trial.points}))
-        return map(function, trials)
+    def spread(function, candidates):
+        rounds.append(len(candidates))
+        return map(function, candidates)
 
-    training, given = (
-        TrainingSet.of_array(*clustered(600, 5), 4),
-        {"scale": "none", "whiten": 0, "lam": 0.2},
-    )
-    tune(training, ask_settings(given), frozenset(given), Search(spread))
-    assert rounds[1] < rounds[0] / 2
-
-
-@pytest.mark.parametrize(
-    ("name", "low", "high"),
-    [("knn", 0.95, 1), ("knn3", 0.95, 1), ("svm", 0.95, 1), ("src", 0.9, 1), ("logreg", 0.3, 0.7)],
-)
-def test_baselines_choose_their_own_scaling_and_kernel(name, low, high):
-    rows, labels = make_circles(400, noise=0.05, factor=0.5, random_state=0)
-    rows *= [1, 1000]
-    baseline = fit_baseline(
-        name, TrainingSet.of_array(rows[:200], labels[:200], 2), AskedSettings()
-    )
-    assert low <= np.mean(baseline.predict(rows[200:]) == labels[200:]) <= high
+    training = TrainingSet.of_array(*load_wine(return_X_y=True), 3)
+    Chooser(training, AskedSettings(), "cpu", Search(spread=spread)).choose(AskedSettings())
+    assert min(rounds[:5]) < rounds[0]
 
 
 # With these, only `gamma`, `top_k` and the rule are left to choose.

@@ -47,6 +47,7 @@ def dataset_info(location: str) -> DatasetInfo:
 
 def model_info(location: str) -> ModelInfo:
     from llknn_pipeline.stores.model import ModelStore  # It loads the solvers.
+    from llknn_pipeline.stages.reliability import reliability
 
     model = ModelStore.open(location)
     return {
@@ -56,6 +57,7 @@ def model_info(location: str) -> ModelInfo:
         "searches": msgspec.to_builtins(model.points[0].plan.searches),
         "settings": values_of(model.points[0].settings),
         "tuned": model.store.manifest.tuned,
+        **reliability(model.points[0]),
     }
 
 

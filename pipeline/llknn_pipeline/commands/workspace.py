@@ -51,7 +51,8 @@ class Workspace(Generic[Kind]):
 
     def require_same(self, request: Request) -> None:
         """Refuse to go on in a store that was begun with another request."""
-        if self.manifest.request and (found := differences(self.manifest.request, request)):
+        stored, stored_format = self.manifest.request, self.manifest.format
+        if stored and (found := differences(stored, request, stored_format)):
             raise InputError(
                 f"{self.store.location} was made with other inputs or settings "
                 f"({'; '.join(found[:_SHOWN_DIFFERENCES])}); give another --out, or remove it"

@@ -19,7 +19,7 @@ from llknn.solvers.dictionary import GRAM_BYTES
 from llknn.solvers.plan import Plan
 from llknn.training_rows import TrainingRows
 from llknn.tuning import trials
-from llknn.tuning.candidates import MORE_COMPONENTS, MOST_COMPONENTS, MOST_ROWS_FOR_MORE_COMPONENTS
+from llknn.tuning.candidates import MORE_COMPONENTS, MOST_ROWS_FOR_MORE_COMPONENTS
 from llknn_cluster import ProcessMemory
 from llknn_pipeline.form import Form
 from llknn_pipeline.stores.parts import Cache
@@ -305,8 +305,7 @@ def raced_shape(shape: Shape, settings: AnySettings, *, tune: bool = False) -> S
     )
     if not may_grow or settings.n_components != AUTO or settings.reduce == "none":
         return shape
-    widest = MOST_COMPONENTS if tune else MORE_COMPONENTS
-    return replace(shape, dimensions=min(widest, shape.columns, shape.n_rows) + 1)
+    return replace(shape, dimensions=min(MORE_COMPONENTS, shape.columns, shape.n_rows) + 1)
 
 
 def _race_bytes(shape: Shape, settings: AnySettings) -> int:

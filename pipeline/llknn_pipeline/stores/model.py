@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from llknn.estimators.ids import joined_ids
 from llknn.model import FittedPoint, Model, Origin, Space
 from llknn.partitioned.cached_rows import LEAST_CACHE_BYTES
 from llknn.partitioned.layout import LABEL
@@ -241,12 +242,6 @@ class ModelStore:
 
 def _read_if_there(store: Store, name: str) -> np.ndarray | None:
     return store.read(name) if store.has(name) else None
-
-
-def joined_ids(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Numbers become text if any ids are."""
-    is_text = any(part.dtype.kind == "T" for part in parts)
-    return np.concatenate([part.astype("T") if is_text else part for part in parts or [np.r_[:0]]])
 
 
 def partitioned_model(

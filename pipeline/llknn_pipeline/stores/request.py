@@ -6,10 +6,12 @@ from typing import Literal
 from msgspec import Struct
 
 from llknn.definitions import spell, values_of
-from llknn.settings import AskedSettings
+from llknn.settings import AUTO, AskedSettings
 from llknn_pipeline.point import Point
 from llknn_pipeline.protocol import Protocol
 
+# A request of format 1 holds these where the command named no value.
+_FORMAT_1_DEFAULTS = (("alpha", 0.1), ("beta", 1.5))
 _PLAIN_OPTIONS = (
     *("tune", "compare", "block_rows", "skip_done"),
     *("keep_codes", "probabilities", "evidence"),
@@ -51,12 +53,12 @@ class Request(Struct, kw_only=True):
     test: DataIdentity | None = None
 
 
-def differences(stored: Request, asked: Request) -> list[str]:
+def differences(stored: Request, asked: Request, stored_format: int) -> list[str]:
     """In words. Data that `asked` does not name yet is not compared."""
-    return list(dict.fromkeys(_differences(stored, asked)))
+    return list(dict.fromkeys(_differences(stored, asked, stored_format)))
 
 
-def _differences(stored: Request, asked: Request) -> Iterator[str]:
+def _differences(stored: Request, asked: Request, stored_format: int) -> Iterator[str]:
     if stored.task != asked.task:
         yield from _change("task", stored.task, asked.task)
         return
@@ -68,7 +70,9 @@ def _differences(stored: Request, asked: Request) -> Iterator[str]:
         for old, new in zip(stored.points, asked.points, strict=True):
             old_values = values_of(old.settings) | values_of(old.protocol)
             for name, value in (values_of(new.settings) | values_of(new.protocol)).items():
-                yield from _change(name, old_values[name], value)
+                was_default = stored_format == 1 and (name, old_values[name]) in _FORMAT_1_DEFAULTS
+                if not (was_default and value == AUTO):
+                    yield from _change(name, old_values[name], value)
             yield from _change("fixed", old.fixed, new.fixed)
     for name in _PLAIN_OPTIONS:
         yield from _change(name, getattr(stored, name), getattr(asked, name))
