@@ -1,5 +1,6 @@
 """The classifier as a scikit-learn estimator."""
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -196,6 +197,48 @@ class LLKNNClassifier(ClassifierMixin, TableEstimator, AskedSettings):
             )
         return probabilities
 
+    def novelty(self, X: Any) -> np.ndarray:
+        """How unlike the training rows each sample is.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        novelty : ndarray of shape (n_samples,)
+            The share of held-out training rows that look more familiar, from 0 to 1. It is NaN
+            where the fit could hold out no row.
+        """
+        return self._predict(X).novelty
+
+    def accepts(self, X: Any) -> np.ndarray:
+        """Which samples' labels can be relied on.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        accepted : ndarray of shape (n_samples,), bool
+            Whether a sample is not novel, and its confidence reaches the threshold that
+            `min_precision` needs, if that is set.
+        """
+        prediction = self._predict(X)
+        point = self._model.points[0]
+        level, found = point.settings.min_precision, point.acceptance
+        if level is not None and (found is None or found.threshold is None):
+            reachable = f"; they support {found.reachable:.3g}" if found else ""
+            warnings.warn(
+                f"no sample is accepted, as the held-out training rows do not support "
+                f"min_precision {level:g}{reachable}",
+                stacklevel=2,
+            )
+        return prediction.accepted
+
     def explain(self, X: Any, top: int = 3) -> list[Explanation]:
         """The training rows behind each sample's label.
 
@@ -227,7 +270,8 @@ class LLKNNClassifier(ClassifierMixin, TableEstimator, AskedSettings):
             Arrays of shape (n_training_rows,), most suspect first: the row's `id`, its
             `label`, the `suggested` one, and the `suspicion`, which is above 0 where that outvotes
             the given one. `evidence` names the rows behind each suggestion, and `conflicts` the
-            identical rows whose labels differ.
+            identical rows whose labels differ. `flagged` marks the rows worth acting on, and
+            `too_rare` those whose class is too small to judge them.
         """
         check_is_fitted(self)
         open_device(self.device)

@@ -1,4 +1,5 @@
 from .commands.auditing import audit as audit
+from .commands.editing import edit as edit
 from .commands.evaluating import evaluate as evaluate
 from .commands.explaining import explain as explain
 from .commands.fitting import add as add

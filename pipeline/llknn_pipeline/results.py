@@ -289,11 +289,16 @@ class Suspect(TypedDict):
     evidence: str
     conflict: int | None
     gap: float
+    flagged: bool
+    too_rare: bool
 
 
 class AuditResult(TypedDict):
     n_rows: int
     contradicted: int
+    flagged: int
+    too_rare: int  # The rows whose class is too small to judge them.
+    rare_classes: list[str]
     suspects: list[Suspect]
     conflicts: list[list[str | int]]
     max_gap: float

@@ -8,15 +8,15 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from llknn import MarginalFisherAnalysis, ShiftedPowerTransformer
+from llknn.categories import category_codes
 from llknn.defaults import resolve
 from llknn.lapack import leading_eigh
 from llknn.preprocessing import mfa
-from llknn.categories import category_codes
 from llknn.preprocessing.columns import ColumnEncoding
+from llknn.preprocessing.fit import fit_preprocessor
 from llknn.preprocessing.metric import ClassScatter
 from llknn.preprocessing.pca import rough_components
 from llknn.preprocessing.warp import Warp
-from llknn.preprocessing.fit import fit_preprocessor
 from llknn.settings import ask_settings
 from llknn.training_set import TrainingSet
 from support.oracles import clustered, squared_distances, unit
@@ -139,7 +139,9 @@ def test_the_learnt_metric_matches_its_definition():
     within = np.cov((rows - means[labels]).T)
     shrunk = scipy.linalg.inv(scipy.linalg.sqrtm(within / np.diag(within).mean() + 0.3 * np.eye(6)))
     between = np.cov((means @ shrunk).T)
-    stretched = scipy.linalg.fractional_matrix_power(between + np.diag(between).mean() * np.eye(6), 0.25)
+    stretched = scipy.linalg.fractional_matrix_power(
+        between + np.diag(between).mean() * np.eye(6), 0.25
+    )
     found = rows @ ClassScatter(rows, labels).metric(0.3, 0.25)
     assert_same_geometry(unit(found), unit(rows @ shrunk @ stretched))
 

@@ -58,7 +58,7 @@ def test_an_estimator_has_only_documented_methods_that_users_expect(estimator):
         if callable(getattr(estimator, name, None))
         and not re.fullmatch(r"_.*|set_\w+_request", name)
     }
-    assert {"fit"} <= methods <= expected | {"explain", "audit"}
+    assert {"fit"} <= methods <= expected | {"explain", "audit", "novelty", "accepts"}
     assert all(getattr(estimator, name).__doc__ for name in methods)
 
 

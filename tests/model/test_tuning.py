@@ -37,7 +37,10 @@ def test_one_wild_cell_changes_next_to_nothing(outlier):
     rows[1, 3] = outlier
     for scale in ("auto", "common", "robust", "learnt"):
         assert accuracy(rows, labels, scale=scale) > clean - 0.04
-    assert accuracy(rows, labels, scale="none", lift=True, reduce="none") < clean - 0.1 or outlier < 1e5
+    assert (
+        accuracy(rows, labels, scale="none", lift=True, reduce="none") < clean - 0.1
+        or outlier < 1e5
+    )
 
 
 def test_a_useless_category_of_many_levels_does_no_harm():
@@ -102,7 +105,9 @@ def test_the_tuned_values_give_the_same_model():
 
 
 @pytest.mark.parametrize(
-    "given", [{"reduce": "mfa", "mfa_pca": 100}, {"within_ridge": 0.01}, {"scale": "learnt"}], ids=str
+    "given",
+    [{"reduce": "mfa", "mfa_pca": 100}, {"within_ridge": 0.01}, {"scale": "learnt"}],
+    ids=str,
 )
 def test_no_step_gets_credit_for_labels_that_it_has_seen(given):
     noise = np.random.default_rng(0).normal(size=(120, 150))

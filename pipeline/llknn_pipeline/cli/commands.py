@@ -255,3 +255,17 @@ def audit(**keywords: Any) -> None:
 def add(**keywords: Any) -> None:
     """Make a new model with more rows or classes."""
     _work(pipeline.add, partial(summaries.store_summary, details=False), **keywords)
+
+
+@main.command()
+@click.argument("model")
+@click.option("--remove", metavar="FILE", help="Ids, or an audit's export for its flagged rows.")
+@click.option(
+    "--relabel", metavar="FILE", help="Ids and labels, or an audit's export for its suggestions."
+)
+@out_model_option
+@json_option
+@cluster_options
+def edit(**keywords: Any) -> None:
+    """Make a new model with rows removed or relabelled."""
+    _work(pipeline.edit, partial(summaries.store_summary, details=False), **keywords)

@@ -73,9 +73,11 @@ def _what_was_run(result: RunResult, details: bool) -> Lines:
         yield f"{skipped:,} rows were left out, as earlier runs have labelled them{aside}"
     if tuned := result.get("tuned"):
         yield from tuning_lines(tuned)
-    elif details and not result["points"]:
-        n_dimensions = result["splits"][0]["n_dimensions"]
-        yield f"Model: {n_dimensions} dimensions, {main_settings(result['settings'])}"
+    elif not result["points"] and (details or "tuned" in result):  # An evaluation has that key.
+        splits = result["splits"]
+        which = " (split 1)" * any(each["settings"] != result["settings"] for each in splits)
+        size = f"{splits[0]['n_dimensions']} dimensions, " * details
+        yield f"Model{which}: {size}{main_settings(result['settings'])}"
 
 
 def _with_spread(figures: Mapping, measure: str) -> str:

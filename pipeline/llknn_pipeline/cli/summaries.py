@@ -103,7 +103,10 @@ def _neighbors_table(evidence: EvidenceResult) -> list[str]:
 
 
 def audit_summary(result: AuditResult) -> Lines:
-    yield f"The other rows contradict {result['contradicted']:,} of {result['n_rows']:,} labels"
+    yield (
+        f"The other rows contradict {result['contradicted']:,} of {result['n_rows']:,} labels; "
+        f"{result['flagged']:,} are flagged as worth acting on"
+    )
     if result["suspects"]:
         rows = [
             [
@@ -112,10 +115,15 @@ def audit_summary(result: AuditResult) -> Lines:
                 each["suggested"],
                 each["evidence"],
                 f"{each['suspicion']:.3f}",
+                "yes" if each["flagged"] else "",
             ]
             for each in result["suspects"]
         ]
-        yield from table([["id", "label", "suggested", "evidence", "suspicion"], *rows], n_left=4)
+        header = ["id", "label", "suggested", "evidence", "suspicion", "flagged"]
+        yield from table([header, *rows], n_left=4)
+    if rare := result["rare_classes"]:
+        shown = ", ".join(rare[:_SHOWN_CLASSES] + ["..."] * (len(rare) > _SHOWN_CLASSES))
+        yield f"{result['too_rare']:,} rows have too few classmates to be judged: {shown}"
     yield f"{len(result['conflicts']):,} sets of identical rows carry different labels"
     yield from (f"  {' = '.join(map(str, ids))}" for ids in result["conflicts"][:_SHOWN_CONFLICTS])
     if result["unconverged"]:

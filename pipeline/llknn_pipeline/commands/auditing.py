@@ -15,6 +15,7 @@ from llknn.partitioned.layout import DIGEST, GROUP, INPUT_ROW, LABEL
 from llknn_cluster import ClusterOptions, Runner
 from llknn_cluster.memory import workers_that_fit
 from llknn_pipeline.arguments import Location, Progress, no_progress
+from llknn_pipeline.class_names import sort_classes
 from llknn_pipeline.commands.destinations import checked_export
 from llknn_pipeline.commands.holding import need_of
 from llknn_pipeline.commands.keywords import reading_and_cluster
@@ -68,7 +69,10 @@ def audit(
     return {
         "n_rows": stored.n_rows,
         "contradicted": contradicted,
-        "suspects": table.slice(0, top or contradicted).to_pylist(),
+        "flagged": int(found.flagged.sum()),
+        "too_rare": int(found.too_rare.sum()),
+        "rare_classes": sort_classes(set(found.label[found.too_rare])),
+        "suspects": table.filter(~found.too_rare).slice(0, top or contradicted).to_pylist(),
         "conflicts": found.conflicts,
         "max_gap": float(found.gap.max()),
         "unconverged": int((found.gap > stored.points[0].settings.tol).sum()),
@@ -94,7 +98,7 @@ def _check_cluster(runner: Runner, stored: ModelStore, device: str) -> Cache | N
         workers_that_fit(1, once_bytes=memory.PROCESS_BYTES + votes_bytes)  # The driver counts.
         need = need_of(stored, runner, stored.n_rows, 1, is_alone=False)
     else:
-        plan = None if point.settings.reduce == "mfa" else point.plan  # The audit makes its own.
+        plan = None if stored.has_audit_space else point.plan  # There the audit makes its own.
         model_bytes = memory.model_bytes(shape, [point.settings], plan)
         # A task that holds out whole families makes a model of the other rows.
         own_model_bytes = model_bytes if stored.has_families() else 0
@@ -119,5 +123,7 @@ def _as_table(found: Audit) -> pa.Table:
             "evidence": [" | ".join(map(str, ids)) for ids in found.evidence],
             "conflict": pa.array([conflict_of.get(name) for name in found.id.tolist()], pa.int64()),
             "gap": found.gap,
+            "flagged": found.flagged,
+            "too_rare": found.too_rare,
         }
     )

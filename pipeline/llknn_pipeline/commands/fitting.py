@@ -85,10 +85,8 @@ def _fit_in_one_task(
     space.check_cluster([dataset.location], fitting, 0, memory.advice([settings], n_rows, columns))
     space.begin(request)
     # The model keeps what was asked for, so that `neighbors` can change as it grows.
-    asked, location = (
-        AskedPoints.of(request, [0], [request.points[0].settings]),
-        space.store.location,
-    )
+    asked = AskedPoints.of(request, [0], [request.points[0].settings])
+    location = space.store.location
     task = partial(fit_kept_model, location, dataset.location, asked, space.device, space.manifest)
     with space.stage("fit"):
         space.runner.run({"fit": Step(task)}, "fit")
@@ -153,23 +151,11 @@ def _add_rows(space: Workspace, request: Request, old: ModelStore, dataset: Data
         space.begin(request)
         _partitioned(space).add(old, dataset, n_added)
         return
-    space.check_cluster(inputs, _adding_bytes(old, n_added), 0)
+    space.check_cluster(inputs, memory.changed_model_bytes(old, n_added), 0)
     space.begin(request)
     locations = space.store.location, old.location, old.digest, dataset.location
     with space.stage("fit"):
         space.runner.run({"add": Step(partial(add_rows, *locations, space.manifest))}, "add")
-
-
-def _adding_bytes(old: ModelStore, n_added: int) -> int:
-    n_rows, columns = old.n_rows + n_added, memory.columns_of(old.form)
-    old_rows = memory.bare_rows_bytes(old.n_rows, old.width)
-    if old.store.has("raw_rows") and old.asked:  # It may be fitted again.
-        asked = planned(old.asked, n_rows, len(old.classes), "cpu")
-        shape = memory.raced_shape(memory.Shape.before_fit(n_rows, columns, asked), asked)
-        new_model = memory.model_bytes(shape, [asked]) + memory.fit_bytes(shape, [asked])
-        return old_rows + memory.bare_rows_bytes(old.n_rows, columns) + new_model
-    shape, points = memory.Shape(n_rows, columns, old.width), [old.points[0].settings]
-    return old_rows + memory.model_bytes(shape, points) + memory.calibration_bytes(shape, points)
 
 
 def _sources(data: str, read: ReadOptions) -> list[str]:

@@ -46,8 +46,8 @@ def dataset_info(location: str) -> DatasetInfo:
 
 
 def model_info(location: str) -> ModelInfo:
-    from llknn_pipeline.stores.model import ModelStore  # It loads the solvers.
     from llknn_pipeline.stages.reliability import reliability
+    from llknn_pipeline.stores.model import ModelStore  # It loads the solvers.
 
     model = ModelStore.open(location)
     return {

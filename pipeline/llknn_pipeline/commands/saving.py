@@ -9,9 +9,6 @@ from llknn.errors import InputError
 from llknn.estimators.classifier import LLKNNClassifier
 from llknn.estimators.fitted import FittedClassifier
 from llknn.estimators.frames import InputColumns
-from llknn.held_out import NO_GROUP
-from llknn.model import Model
-from llknn.partitioned.layout import DIGEST, GROUP, INPUT_ROW
 from llknn.preprocessing.table_cells import as_text
 from llknn_cluster import package_versions
 from llknn_pipeline.arguments import Location
@@ -95,7 +92,7 @@ def load_model(location: Location) -> LLKNNClassifier:
         It predicts as the command `predict` does, and matches a DataFrame's columns by name.
     """
     stored = ModelStore.open(absolute(location))
-    form, (model, input_rows) = stored.form, _whole_model(stored)
+    form, (model, input_rows) = stored.form, stored.load_whole()
     find = partial(positions_by_name, wanted=form.columns, source="X") if form.columns else None
     columns = InputColumns(
         categorical=form.categorical, in_float64=form.in_float64, is_rounded=True, find=find
@@ -123,26 +120,6 @@ def _form_of(fitted: FittedClassifier) -> Form:
         takes_gaps=True,
         label_kind=np.array(fitted.classes.tolist()).dtype.kind,
     )
-
-
-def _whole_model(stored: ModelStore) -> tuple[Model, np.ndarray]:
-    """A model that needs its store no more, and its rows' places in the training data."""
-    model = stored.load(cache=None)
-    if stored.partition is None:
-        return model, np.arange(stored.n_rows)
-    keys = stored.parts.all_keys
-    digests, groups = keys.view(np.uint64).T[[DIGEST, GROUP]]
-    plain = Model(
-        model.preprocessor,
-        model.rows,
-        model.labels,
-        model.n_classes,
-        model.points,
-        digests=digests,
-        groups=None if (groups == NO_GROUP).all() else groups,
-        origin=model.origin,
-    )
-    return plain, keys[:, INPUT_ROW]
 
 
 def _as_labels(classes: list[str], kind: str | None) -> np.ndarray:

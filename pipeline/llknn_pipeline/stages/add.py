@@ -5,13 +5,13 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from llknn.estimators.ids import first_free_id
+from llknn.estimators.ids import first_free_id, joined_ids
 from llknn.growing import grow_model
 from llknn_pipeline.class_names import match_classes, respelled, sort_classes
 from llknn_pipeline.stages.fit import training_set
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import ModelManifest
-from llknn_pipeline.stores.model import ModelStore, Names, joined_ids, load_model
+from llknn_pipeline.stores.model import ModelStore, Names, load_model
 
 
 def add_rows(

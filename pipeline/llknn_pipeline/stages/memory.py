@@ -22,6 +22,7 @@ from llknn.tuning import trials
 from llknn.tuning.candidates import MORE_COMPONENTS, MOST_ROWS_FOR_MORE_COMPONENTS
 from llknn_cluster import ProcessMemory
 from llknn_pipeline.form import Form
+from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.parts import Cache
 
 # The interpreter, with NumPy, SciPy, numba, Zarr and Dask loaded.
@@ -207,6 +208,19 @@ def fit_bytes(shape: Shape, points: Sequence[AnySettings]) -> int:
     return _READING_BYTES + max(
         _race_bytes(shape, points[0]), preprocessing, calibration_bytes(shape, points)
     )
+
+
+def changed_model_bytes(old: ModelStore, n_added: int) -> int:
+    """What the task of `add` or `edit` holds."""
+    n_rows, columns = old.n_rows + n_added, columns_of(old.form)
+    old_rows = bare_rows_bytes(old.n_rows, old.width)
+    if old.store.has("raw_rows") and old.asked:  # It may be fitted again.
+        asked = planned(old.asked, n_rows, len(old.classes), "cpu")
+        shape = raced_shape(Shape.before_fit(n_rows, columns, asked), asked)
+        new_model = model_bytes(shape, [asked]) + fit_bytes(shape, [asked])
+        return old_rows + bare_rows_bytes(old.n_rows, columns) + new_model
+    shape, points = Shape(n_rows, columns, old.width), [old.points[0].settings]
+    return old_rows + model_bytes(shape, points) + calibration_bytes(shape, points)
 
 
 def least_fit_bytes(

@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -12,9 +12,10 @@ import msgspec
 import numpy as np
 
 from llknn.estimators.ids import joined_ids
+from llknn.held_out import NO_GROUP
 from llknn.model import FittedPoint, Model, Origin, Space
 from llknn.partitioned.cached_rows import LEAST_CACHE_BYTES
-from llknn.partitioned.layout import LABEL
+from llknn.partitioned.layout import DIGEST, GROUP, INPUT_ROW, LABEL
 from llknn.partitioned.model import PartitionedModel
 from llknn.preprocessing.columns import ColumnEncoding
 from llknn.preprocessing.preprocessor import Preprocessor
@@ -171,6 +172,10 @@ class ModelStore:
     def partition(self) -> Partition | None:
         return self._description.partition
 
+    @property
+    def has_audit_space(self) -> bool:
+        return self._description.audit_steps is not None
+
     @cached_property
     def parts(self) -> Parts:
         return Parts(self.store)
@@ -219,6 +224,25 @@ class ModelStore:
                 _loaded[key] = model = replace(model, points=self.points, origin=self.origin)
             # A cache ends with its last task, or it would crowd out the process's next job.
             return model if cache else _remember(key, model)
+
+    def load_whole(self) -> tuple[Model, np.ndarray]:
+        """A model that needs its store no more, and its rows' places in the training data."""
+        model = self.load(cache=None)
+        if self.partition is None:
+            return model, np.arange(self.n_rows)
+        keys = self.parts.all_keys
+        digests, groups = keys.view(np.uint64).T[[DIGEST, GROUP]]
+        plain = Model(
+            model.preprocessor,
+            model.rows,
+            model.labels,
+            model.n_classes,
+            model.points,
+            digests=digests,
+            groups=None if (groups == NO_GROUP).all() else groups,
+            origin=model.origin,
+        )
+        return plain, keys[:, INPUT_ROW]
 
     def _read(self) -> Model:
         store, described = self.store, self._description

@@ -38,7 +38,7 @@ class RequestedPoint(Struct):
 
 
 class Request(Struct, kw_only=True):
-    task: Literal["evaluate", "predict", "fit", "add"]
+    task: Literal["evaluate", "predict", "fit", "add", "edit"]
     points: list[RequestedPoint] = []
     tune: bool = False
     compare: list[str] = []
@@ -47,7 +47,8 @@ class Request(Struct, kw_only=True):
     probabilities: bool = False
     evidence: int = 0  # The training rows to name for each label.
     skip_done: list[str] = []
-    model: str | None = None  # The digest of the model that predicts, or that is added to.
+    model: str | None = None  # The digest of the model that predicts, or that is changed.
+    edits: str | None = None  # A fingerprint of the rows to remove and to relabel.
     # A request is first checked without its data, before the time that reading takes.
     train: DataIdentity | None = None
     test: DataIdentity | None = None
@@ -64,6 +65,8 @@ def _differences(stored: Request, asked: Request, stored_format: int) -> Iterato
         return
     if stored.model != asked.model:
         yield "the model differs"
+    if stored.edits != asked.edits:
+        yield "the edits differ"
     if len(stored.points) != len(asked.points):
         yield "the sweep differs"
     else:
