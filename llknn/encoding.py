@@ -71,7 +71,7 @@ def encode_with(engine: AnyEngine, samples: np.ndarray, n_jobs: int | None) -> E
     encoding = Encoding.stack(thread_map(n_jobs, engine.solve, parts))
     warn_if_unconverged(encoding.gap, engine.objective.tol)
     encoding.codes.sort_indices()
-    return replace(encoding, residual_drops=None)
+    return replace(encoding, residual_drops=None, overlap=None)
 
 
 def warn_if_on_cpu(device: str, neighbors: int | All) -> None:

@@ -22,6 +22,8 @@ from llknn.training_rows import SearchableRows, TrainingRows
 # The sizes below the setting `neighbors` that a neighbourhood goes through, each with the lead at
 # which a sample stays. They were chosen by leave-one-out on the training rows of seven data sets.
 CLEAR_LEADS = {16: 0.6, 128: 0.2, 512: 0.1}
+# From this `alpha` on, a code averages its rows, and the first size would cut that short.
+_AVERAGING_ALPHA, _AVERAGING_LEADS = 1.0, {128: 0.4, 512: 0.1}
 # A search through the index reads much of the model, so it pays to share that among many samples.
 _BATCH_ROWS, _INDEXED_BATCH_ROWS = 2048, 32_768
 # The most nearest rows, or probed cells, of all samples together that are held at once.
@@ -30,18 +32,20 @@ _SEARCHED_AT_ONCE = 1 << 22
 _FLOAT32_SWEEPS = 2000
 
 
-def _ladders(most: int, *, widens: bool) -> list[Ladder]:
+def _ladders(most: int, alpha: float, *, widens: bool) -> list[Ladder]:
     """One for each search."""
-    sizes = [size for size in CLEAR_LEADS if widens and size < most]
-    whole = Ladder(np.array([*sizes, most]), np.array([*map(CLEAR_LEADS.get, sizes), 0.0]))
+    leads = CLEAR_LEADS if alpha < _AVERAGING_ALPHA else _AVERAGING_LEADS
+    sizes = [size for size in leads if widens and size < most]
+    whole = Ladder(np.array([*sizes, most]), np.array([*map(leads.get, sizes), 0.0]))
     if not sizes:
         return [whole]
     return [Ladder(*(part[steps] for part in whole)) for steps in (slice(1), slice(1, None))]
 
 
-def search_counts(most: int) -> list[int]:
+def search_counts(settings: CodingSettings) -> list[int]:
     """The rows that each search of a classifier looks for."""
-    return [int(ladder.sizes[-1]) for ladder in _ladders(most, widens=True)]
+    ladders = _ladders(int(settings.neighbors), settings.alpha, widens=True)
+    return [int(ladder.sizes[-1]) for ladder in ladders]
 
 
 def batch_rows(n_rows: int) -> int:
@@ -80,7 +84,8 @@ class NeighborhoodEngine:
     ) -> None:
         self._rows, self.objective, self._n_classes = rows, objective_of(settings), n_classes
         self._labels = np.zeros(len(rows), np.uint8) if labels is None else labels
-        self._ladders = _ladders(min(int(settings.neighbors), len(rows)), widens=labels is not None)
+        most = min(int(settings.neighbors), len(rows))
+        self._ladders = _ladders(most, settings.alpha, widens=labels is not None)
         self._problem_settings = ProblemSettings(
             gamma=settings.gamma if settings.kernel == "rbf" else 0.0,
             alpha=settings.alpha,

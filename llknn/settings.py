@@ -285,6 +285,8 @@ def ask_settings(values: Mapping[str, object], where: str = "the settings") -> A
     shapes_reduction = asked.whiten not in (0, AUTO) or isinstance(asked.n_components, int)
     if asked.reduce == "none" and shapes_reduction:
         raise InputError("n_components and whiten need reduce pca or mfa, not reduce none")
+    if asked.min_precision and not asked.calibration_rows:
+        raise InputError("min_precision needs held-out rows, so calibration_rows cannot be 0")
     shapes_metric = asked.within_ridge not in (None, AUTO) or asked.between_power not in (0, AUTO)
     if asked.reduce in ("none", "mfa") and shapes_metric:
         raise InputError(f"within_ridge and between_power need reduce pca, not {asked.reduce}")

@@ -41,8 +41,7 @@ class LLKNNClassifier(ClassifierMixin, TableEstimator, AskedSettings):
 
     where the prior `d` is larger for nearer rows, and labelled from `v` by a `rule`. In a large
     training set, `B` holds only its nearest rows: see `neighbors`. A setting that is "auto" is
-    chosen from the training rows. For the papers' model, give `kernel="linear"`, `lam`, `power`,
-    `scale` and `reduce`.
+    chosen by a race on held-out training rows. The papers' model is `kernel="linear"`.
 
     `X` may have gaps (NaN), which get the training rows' medians. In a DataFrame, columns of
     strings and of the dtype "category" are categories, and dates and free text are left out.

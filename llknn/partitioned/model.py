@@ -5,6 +5,7 @@ Its rows are numbered as they are stored. What it hands out is numbered as the t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -67,12 +68,12 @@ def plan_points(
             distances[group] = distances_to(own, *rows.window(found, np.float32))
         return distances
 
-    plans = {}
-    for most in {int(settings.neighbors) for settings in points}:
-        counts = neighborhoods.search_counts(most)
-        searches = choose_probes(counts, truth, turns, distances_found, MOST_PROBES)
-        plans[most] = Plan("working-set", use_gram=False, rho=1.0, searches=searches)
-    return [FittedPoint(settings, plans[int(settings.neighbors)]) for settings in points]
+    @cache
+    def plan_for(*counts: int) -> Plan:
+        searches = choose_probes(list(counts), truth, turns, distances_found, MOST_PROBES)
+        return Plan("working-set", use_gram=False, rho=1.0, searches=searches)
+
+    return [FittedPoint(each, plan_for(*neighborhoods.search_counts(each))) for each in points]
 
 
 def with_calibration(model: PartitionedModel) -> PartitionedModel:

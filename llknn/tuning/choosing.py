@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
+from typing import NamedTuple
 
 from llknn.defaults import resolve
 from llknn.definitions import SettingValue
@@ -27,9 +28,16 @@ _UNRACED = {"scale": "robust", "within_ridge": None, "between_power": 0.0}
 # No candidate names these, but their `auto` follows from a setting that candidates do name.
 _FOLLOWER_OF = {"scale": "lift", "n_components": "mfa_pca"}
 _READOUT = ("rule", "top_k")  # These have no `auto`, so only tuning chooses them.
-# The rows that are judged: this share of the training rows, within these bounds.
-_JUDGED_SHARE, _JUDGED_ROWS = 0.2, (600, 3000)
-_TUNING_FACTOR = 3
+
+
+class _Effort(NamedTuple):
+    judged_share: float  # Of the training rows, but within the next two.
+    fewest_judged: int
+    most_judged: int
+    patience: float
+
+
+_DEFAULT_EFFORT, _TUNING_EFFORT = _Effort(0.2, 600, 3000, 1.0), _Effort(1.0, 0, 12_000, 1.7)
 
 
 @dataclass(frozen=True)
@@ -151,8 +159,8 @@ class Chooser:
 
     @cached_property
     def _race(self) -> Race:
-        search, (fewest, most) = self._search, _JUDGED_ROWS
-        n_judged = min(max(int(_JUDGED_SHARE * self._n_rows), fewest), most)
-        n_judged *= _TUNING_FACTOR if search.is_tuning else 1
+        search = self._search
+        share, fewest, most, patience = _TUNING_EFFORT if search.is_tuning else _DEFAULT_EFFORT
+        n_judged = min(max(int(share * self._n_rows), fewest), most)
         trials = Trials(self._training, n_judged, search.judge, search.folds, self._first.seed)
-        return Race(trials, search.spread)
+        return Race(trials, search.spread, patience)

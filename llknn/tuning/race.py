@@ -14,8 +14,8 @@ from llknn.parallel import Map
 from llknn.settings import Settings
 from llknn.tuning.trials import Trials
 
-# A challenger leaves when it is this many standard errors behind the leader.
-_HOPELESS = 1.5
+# With this many standard errors more than a race's patience, a lead decides at once.
+_DECISIVE = 0.5
 _FEWEST_ROWS_TO_LEAVE = 40
 # A lead counts for no less noise than this, in errors. So a holder that makes none is kept.
 _LEAST_NOISE = 0.05
@@ -25,6 +25,8 @@ _LEAST_NOISE = 0.05
 class Race:
     trials: Trials
     spread: Map  # Runs the trials of one round.
+    # A challenger stays while luck of this many standard errors could still bring it its lead.
+    patience: float
 
     def winner(self, holder: Settings, challengers: list[Settings], lead: float) -> Settings:
         """The best challenger if it has this `lead`, in standard errors, and else the holder."""
@@ -40,16 +42,17 @@ class Race:
                 return leader if leads[leader] > lead else holder
             if len(rows) < _FEWEST_ROWS_TO_LEAVE:
                 continue
-            # Below this, the rows that are left would bring the `lead` about one time in six.
             done = len(rows) / sum(len(part.rows) for part in parts)
-            least_lead = lead * math.sqrt(done) - math.sqrt(1 - done)
+            least_lead = lead * math.sqrt(done) - self.patience * math.sqrt(1 - done)
             alive = [
                 each
                 for each in alive
                 if leads[each] > least_lead
-                and self._lead(losses[leader], losses[each], rows) < _HOPELESS
+                and self._lead(losses[leader], losses[each], rows) < self.patience + _DECISIVE
             ]
-            if not alive or (alive == [leader] and leads[leader] > lead + _HOPELESS):
+            if not alive or (
+                alive == [leader] and leads[leader] > lead + self.patience + _DECISIVE
+            ):
                 return leader if alive else holder
         return holder
 

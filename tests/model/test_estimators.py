@@ -34,7 +34,8 @@ SMALL_SEARCH |= {"kernel": "linear", "beta": 1.5, "top_k": None}
         LLKNNCoder(),
         ShiftedPowerTransformer(),
         MarginalFisherAnalysis(),
-    ]
+    ],
+    expected_failed_checks=lambda _: {"check_class_weight_classifiers": "it takes no dict"},
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

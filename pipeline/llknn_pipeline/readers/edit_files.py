@@ -118,8 +118,8 @@ def _read(source: Source, rows_by_id: RowsById) -> _Table:
         if (kind := formats.format_of(source)) in ARROW_FORMATS:
             from llknn_pipeline.readers.tables.arrow_table import read_as_text
 
-            columns = read_as_text(kind, source, request).items()
-            return _Table(source, {plain_name(name): cells for name, cells in columns})
+            found = read_as_text(kind, source, request)
+            return _Table(source, {plain_name(name): cells for name, cells in found.items()})
         rows = second_files._rows(source, kind, request)
 
     def is_header(cells: list[str]) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from llknn.fitting import require_classes
-from llknn.growing import RECALIBRATION_GROWTH
+from llknn.growing import RECALIBRATION_GROWTH, promises_precision
 from llknn.model import Origin
 from llknn.partitioned.dividing import (
     SAMPLED_ROWS_A_CELL,
@@ -115,6 +115,7 @@ class PartitionedFit:
         origin, n_all = old.origin, old.n_rows + n_rows
         is_stale = n_all >= RECALIBRATION_GROWTH * origin.n_calibrated
         is_stale |= dataset.has_groups and not old.form.group_column
+        is_stale |= promises_precision(old.points)
         self.manifest.notes = [
             *dataset.notes,
             f"preprocessing: fitted on the first {origin.n_fitted:,} rows",
