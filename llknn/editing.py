@@ -29,7 +29,7 @@ def edit_model(model: Model, removed: np.ndarray, labels: np.ndarray) -> Edited:
     has kept its raw rows is fitted again, so not even that stays.
     """
     if not isinstance(model.rows, TrainingRows) or not len(model.digests):
-        raise InputError("a partitioned model cannot be edited; change its data, and fit again")
+        raise InputError("only a model that is held whole can be edited")
     is_kept = np.ones(len(model.rows), bool)
     is_kept[np.asarray(removed, np.int64)] = False
     kept = np.flatnonzero(is_kept)
