@@ -18,6 +18,7 @@ _HINTS = (
     "id_column",
     "group_column",
     "vector_column",
+    "text_column",
     "left_out",
     "in_float64",
     "takes_gaps",
@@ -33,13 +34,14 @@ class Form:
     width: int
     columns: tuple[str, ...] | None = None  # The features' names, where a table gave them.
     image_shape: tuple[int, ...] | None = None  # Where a row can be drawn as a picture.
-    recipe: Recipe | None = None  # Of the extractor that made the features from images.
+    recipe: Recipe | None = None  # Of the extractor that made the features from images or texts.
     label_column: str | None = None
     label_end: str | None = None  # "first" or "last", if the labels were at that end of a table.
     first_index: int | None = None  # The number of a libsvm file's first column.
     id_column: str | None = None
     group_column: str | None = None
     vector_column: str | None = None  # The one column that held all the features.
+    text_column: str | None = None  # The one whose texts were embedded.
     left_out: tuple[str, ...] = ()  # A table's unused columns.
     in_float64: bool = False  # Where float32 would blur the features.
     categorical: tuple[int, ...] = ()  # The features that hold the `category_codes` of text.
@@ -103,9 +105,11 @@ def column_order(test: Form, training: Form, source: str) -> np.ndarray | None:
         and training.recipe
         and (field := first_difference(test.recipe, training.recipe))
     ):
+        medium = training.recipe.takes
+        options = "--image-size or --embed" if medium == "images" else "--embed"
         raise InputError(
-            f"the features of {source} were made from images in another way than the training "
-            f"data's (another {field!r}); give the images, with no --image-size or --embed"
+            f"the features of {source} were made from {test.recipe.takes} in another way than the "
+            f"training data's (another {field!r}); give the {medium}, with no {options}"
         )
     if {test.first_index, training.first_index} == {0, 1}:
         raise InputError(

@@ -9,9 +9,11 @@ from llknn_pipeline.features.grey import GreyPixels
 from llknn_pipeline.form import Form
 from llknn_pipeline.readers.images import pixels
 from llknn_pipeline.readers.options import ReadOptions
+from llknn_pipeline.readers.source import Source
 from llknn_pipeline.stages import image_features
 from llknn_pipeline.stages.ingest import ingest
 from llknn_pipeline.stages.intake import Intake
+from llknn_pipeline.stages.named_rows import OnlyIds
 from support.input_files import assert_holds, labels_of, load, refusal, save_images, saved
 
 PATHS = ["all/007/2.png", "all/007/10.PNG", "all/cat/2.png", "all/cat/old/3.png"]
@@ -75,7 +77,7 @@ def test_a_truncated_jpeg_is_named_or_skipped(photos):
 
 
 def test_an_interrupted_folder_resumes_by_block(photos, tmp_path, monkeypatch):
-    monkeypatch.setattr(GreyPixels, "images_per_block", 1)
+    monkeypatch.setattr(GreyPixels, "rows_per_block", 1)
     describe, described, progress = image_features.describe, [], []
 
     def describe_until_stopped(images, form):
@@ -104,3 +106,12 @@ def test_an_interrupted_folder_resumes_by_block(photos, tmp_path, monkeypatch):
     assert progress[:3] == [(0, 0), (0, 4), (1, 4)]
     assert progress[-3:] == [(0, 0), (0, 4), (4, 4)]
     assert not list((tmp_path / "out").rglob("images-*"))
+
+
+def test_only_the_images_that_are_named_are_opened(tmp_path, monkeypatch):
+    photos = save_images(tmp_path / "photos", ["a/1.png", "a/2.png", "b/3.png"])
+    like, opened, content = load(photos).form, [], Source.content
+    monkeypatch.setattr(Source, "content", lambda file: opened.append(file.name) or content(file))
+    intake, out = Intake(history=OnlyIds(["a/2.png"], like)), str(tmp_path / "named")
+    named = ingest(str(photos), out, ReadOptions(), labelled=False, like=like, intake=intake)
+    assert (named.ids().tolist(), set(opened)) == (["a/2.png"], {"2.png"})

@@ -16,7 +16,7 @@ _OPTIONS = [
     click.option(
         "--features",
         metavar="NAMES",
-        help="The variable that holds the features, or their columns, such as 'a,b,pixel_*'.",
+        help="The features' variable or columns, such as 'a,b,pixel_*', or the column to --embed.",
     ),
     click.option(
         "--labels",
@@ -76,7 +76,7 @@ _OPTIONS = [
     click.option(
         "--embed",
         metavar="MODEL",
-        help="Take image features from this network: a Hugging Face name or a folder.",
+        help="Embed images or a table's texts with this network: a Hugging Face name or folder.",
     ),
 ]
 

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from abc import abstractmethod
 from functools import cache
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import msgspec
 import numpy as np
@@ -12,6 +12,8 @@ import numpy as np
 from llknn.errors import InputError
 from llknn_pipeline import features
 from llknn_pipeline.readers.options import ReadOptions
+
+Medium = Literal["images", "texts"]
 
 
 class Extractor(Protocol):
@@ -21,20 +23,24 @@ class Extractor(Protocol):
     def width(self) -> int:
         """The number of features."""
 
-    def prepare(self, content: bytes) -> Any:
-        """One image file as an input of `extract`. Any exception marks that image as bad."""
+    def prepare(self, content: Any) -> Any:
+        """An image file's bytes, or a text, as an input of `extract`.
+
+        Any exception marks an image as bad. A prepared text tells whether it `is_cut` short.
+        """
 
     def extract(self, prepared: list[Any]) -> np.ndarray:
-        """The features of a few prepared images, (images, width)."""
+        """The features of a few prepared inputs, (inputs, width)."""
 
 
 class Recipe(msgspec.Struct, frozen=True):
     """What an extractor is. Its fields are kept in stores, as JSON, and sent to workers."""
 
     key: ClassVar[str]  # A field that no other recipe has, by which its JSON is recognised.
+    takes: ClassVar[Medium] = "images"
     is_default: ClassVar[bool] = False  # Used where neither an option nor a model names one.
     # A block is one task, and the most that an interruption loses.
-    images_per_block: ClassVar[int] = 256
+    rows_per_block: ClassVar[int] = 256
     shared_bytes: ClassVar[int] = 0  # Memory that a process holds once, such as for weights.
     task_bytes: ClassVar[int] = 256 << 20  # Memory that each running block holds.
 
@@ -82,13 +88,16 @@ def recipe_types() -> list[type[Recipe]]:
     return found
 
 
-def choose_recipe(options: ReadOptions, trained: Recipe | None) -> Recipe:
+def choose_recipe(options: ReadOptions, trained: Recipe | None, medium: Medium) -> Recipe:
     """Of the extractor that the options name, else of the training data's, else of the default."""
-    kind = next((each for each in recipe_types() if each.is_asked_for(options)), None)
+    if trained is not None and trained.takes != medium:
+        raise InputError(f"the model was fitted on {trained.takes}, and cannot take {medium}")
+    kinds = [each for each in recipe_types() if each.takes == medium]
+    kind = next((each for each in kinds if each.is_asked_for(options)), None)
     if kind is None and trained is not None:
         kind = type(trained)
     if kind is None:
-        kind = next(each for each in recipe_types() if each.is_default)
+        kind = next(each for each in kinds if each.is_default)
     return kind.choose(options, trained if type(trained) is kind else None)
 
 

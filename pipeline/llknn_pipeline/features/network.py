@@ -1,11 +1,8 @@
 """Image features from a pretrained network, through transformers."""
 
-import glob
 import json
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Literal
@@ -17,6 +14,7 @@ from msgspec.structs import replace
 from PIL import Image
 
 from llknn.errors import InputError
+from llknn_pipeline.features import pretrained
 from llknn_pipeline.features.extractor import Recipe
 from llknn_pipeline.readers.images import pixels
 from llknn_pipeline.readers.options import ReadOptions
@@ -37,7 +35,7 @@ class NetworkRecipe(Recipe, frozen=True, kw_only=True):
     """
 
     key = "embed"
-    images_per_block = 64
+    rows_per_block = 64
     shared_bytes = 1 << 30
 
     embed: str  # The hub's name for the network, or its folder.
@@ -121,11 +119,10 @@ class Network:
         import torch
         import transformers
 
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        pretrained.silence_transformers()
         self._usual_threads = torch.get_num_threads()
         settings: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-        with blaming(f"the network {name}"), _needing_packages(name):
+        with blaming(f"the network {name}"), pretrained.needing_packages(name):
             # Resizing by torchvision, where that is installed, would give other features.
             self._processor = transformers.AutoImageProcessor.from_pretrained(
                 name, backend="pil", **settings
@@ -138,10 +135,7 @@ class Network:
                 **settings,
             )
         self._model.eval()
-        # transformers fills the weights that a checkpoint lacks with random values.
-        random = [key for key in loaded["missing_keys"] if "num_batches_tracked" not in key]
-        if untrained := [key for key in random if "pooler" not in key]:
-            raise InputError(f"the network {name} has no weights for {min(untrained)}")
+        random = pretrained.random_weights(name, loaded["missing_keys"])
         with blaming(f"the network {name}"):
             probe = [self.prepare(Image.linear_gradient("L").rotate(30))]
             pooling = self._choose_pooling(probe, has_random_pooler=bool(random))
@@ -155,12 +149,12 @@ class Network:
         for key, values in sorted(self._model.state_dict().items()):
             if key not in random:
                 by_name.update(values.contiguous().numpy().tobytes())
-        folder = _folder_of(name, revision)
+        folder = pretrained.folder_of(name, revision)
         self.width = first.shape[1]
         self.recipe = NetworkRecipe(
             embed=name,
             revision=None if os.path.isdir(name) else os.path.basename(folder),
-            checkpoint=_checkpoint_digest(folder),
+            checkpoint=pretrained.checkpoint_digest(folder),
             weights=by_name.hexdigest(),
             pooling=pooling,
             depth="used bits",
@@ -171,7 +165,7 @@ class Network:
         """The network's input, which is small however large the image is."""
         if max(image.size) > _MAX_ASPECT * min(image.size):
             raise ValueError(f"it is over {_MAX_ASPECT} times as long as it is wide")
-        with self._one_thread():
+        with pretrained.one_thread(self._usual_threads):
             prepared = self._processor(images=image.convert("RGB"), return_tensors="pt")
         return prepared["pixel_values"]
 
@@ -198,53 +192,8 @@ class Network:
 
         # CLIP and its kin hold a text network too.
         vision = getattr(self._model, "vision_model", self._model)
-        with torch.inference_mode(), self._one_thread():
+        with torch.inference_mode(), pretrained.one_thread(self._usual_threads):
             return vision(pixel_values=torch.cat(prepared))
-
-    @contextmanager
-    def _one_thread(self) -> Iterator[None]:
-        """As for BLAS: the thread count changes the last bits, and tasks fill the cores anyway."""
-        import torch
-
-        torch.get_num_threads()  # A new thread's first call sets its count, and would undo ours.
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(self._usual_threads)
-
-
-@contextmanager
-def _needing_packages(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        cause = " ".join(str(error).split()).partition(". ")[0]
-        advice = "; install llknn's 'timm' extra" if "timm" in cause.lower() else ""
-        raise InputError(f"the network {name} needs a package: {cause}{advice}") from error
-
-
-def _checkpoint_digest(folder: str) -> str:
-    """Of the stored tensors, in no order and under no names, which libraries change."""
-    import torch
-    from safetensors import safe_open
-
-    whole = glob.glob(f"{glob.escape(folder)}/model.safetensors")
-    digests: list[bytes] = []
-    for path in whole or glob.glob(f"{glob.escape(folder)}/model*-of-*.safetensors"):
-        with safe_open(path, "pt") as file:
-            tensors = map(file.get_tensor, file.offset_keys())
-            contents = (each.reshape(-1).view(torch.uint8).numpy() for each in tensors)
-            digests += map(xxhash.xxh3_64_digest, contents)
-    return xxhash.xxh3_64_hexdigest(b"".join(sorted(digests)))
-
-
-def _folder_of(name: str, revision: str | None) -> str:
-    """A local folder, or the hub's cached one, whose name is the commit."""
-    from transformers.utils import cached_file
-
-    config = cached_file(name, "config.json", revision=revision, local_files_only=True)
-    return os.path.dirname(str(config))
 
 
 def _load_once(name: str, revision: str | None) -> Network:

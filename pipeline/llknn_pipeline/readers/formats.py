@@ -19,7 +19,7 @@ from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.reading import NONE, Reading, ReadRequest
 from llknn_pipeline.readers.signatures import ARRAY_FORMATS, ARROW_FORMATS
 from llknn_pipeline.readers.source import Source
-from llknn_pipeline.readers.tables import delimited
+from llknn_pipeline.readers.tables import delimited, delimited_texts
 
 _ZARR_METADATA = {"zarr.json", ".zgroup", ".zarray"}
 _MOST_PROBED_PARTS = 20
@@ -41,7 +41,7 @@ _FORMATS_OF_OPTION = {
     "fill_absent_chunks": ("Zarr", "HDF5"),
     "fill_absent_columns": _TABLES,
     "image_size": ("images",),
-    "embed": ("images",),
+    "embed": ("images", *_TABLES),
 }
 _DESCRIPTIONS = {
     "text": "a text table",
@@ -150,7 +150,8 @@ def _read_table(
             raise signatures.not_read(source, "a text table with columns in its folders' names")
     if len(files) > 1:
         request.notes.append(f"{len(files)} parts: {names.listed(list(files))}")
-    return join_parts(list(files.values()), delimited.read, request)
+    reader = delimited_texts if request.wants_texts else delimited
+    return join_parts(list(files.values()), reader.read, request)
 
 
 def _index_restarts(kind: str, files: Files, request: ReadRequest) -> bool:

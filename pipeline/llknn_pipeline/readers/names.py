@@ -17,6 +17,9 @@ _IDS = re.compile(
 )
 _ROW_NUMBERS = re.compile(r"|#|unnamed_\d+|index_level_\d+|null_dask_index|row_?(number|num|nr|no)")
 _FEATURES = re.compile(r"x|fea|feats?|features?|data|images?|embeddings?")
+_TEXTS = re.compile(
+    r"(text|sentence|utterance|message|body|content|document|review|comment|query|question|tweet)s?"
+)
 _SPLITS = {
     "train": re.compile(r"train(ing)?|(?<![a-z])trn?(?![a-z])|(?<=^[xy])tr$"),
     "test": re.compile(r"(?<!la)test(ing)?|t10k|(?<![a-z])(te|tst)(?![a-z])|(?<=^[xy])te$"),
@@ -89,6 +92,10 @@ def may_name_ids(name: str) -> bool:
 
 def suggests_features(name: str) -> bool:
     return bool(_FEATURES.fullmatch(_words(name)))
+
+
+def suggests_texts(name: str) -> bool:
+    return bool(_TEXTS.fullmatch(_words(name)))
 
 
 def split_of(name: str) -> str | None:

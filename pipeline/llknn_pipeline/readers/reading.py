@@ -39,6 +39,11 @@ class ReadRequest:
     may_be_empty: bool = False  # A table may have a header and no rows.
     is_for_training: bool = False  # A test split is of no use, and need not have labels.
 
+    @property
+    def wants_texts(self) -> bool:
+        """Whether a table's features are to come from one column of texts."""
+        return bool(self.options.embed or (self.like and self.like.text_column is not None))
+
     def without_exclusions(self, patterns: list[str]) -> "ReadRequest":
         kept = tuple(each for each in self.options.exclude if each not in patterns)
         return replace(self, options=replace(self.options, exclude=kept))
@@ -56,6 +61,7 @@ class Block:
     file_digests: np.ndarray | None = None  # Where each row is a file.
     has_columns: bool = False  # It is a table's, in which even a row of only gaps is a row.
     kept: list[list[str]] = field(default_factory=list)  # The cells of `Form.kept_columns`.
+    texts: list[str] | None = None  # To be embedded. Until then `features` has no columns.
 
     def row(self, row: int) -> str:
         return self.place(row, None)
@@ -74,6 +80,7 @@ class Block:
             faults={},
             file_digests=digests,
             kept=kept,
+            texts=self.texts and list(compress(self.texts, is_kept)),
         )
 
 

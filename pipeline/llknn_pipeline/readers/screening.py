@@ -1,6 +1,7 @@
 """The checks that rows pass on their way into a store, whatever their format."""
 
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,12 +51,12 @@ class Screen:
 
     def passed(self, block: Block) -> Block:
         """The block's good rows, as float32 unless the first rows show that to be too coarse."""
-        if not self._n_seen and not self._request.like:
+        if not self._n_seen and not self._request.like and block.texts is None:
             self.in_float64 = needs_float64(np.delete(block.features, list(block.faults), axis=0))
         with np.errstate(over="ignore", invalid="ignore"):
             features = block.features.astype(np.float32, copy=False)
         self._note_label_gaps(block)
-        faults = _missing_text(block, self._optional_roles)
+        faults = _empty_texts(block) | _missing_text(block, self._optional_roles)
         is_finite = block.features.dtype.kind != "f" or np.isfinite(features).all()
         if not is_finite:
             faults |= _non_finite(block, features, takes_gaps=self._takes_gaps)
@@ -72,7 +73,7 @@ class Screen:
             # Rows keep their numbers, so that results still line up with the file.
             text = {"ids": list(map(str, range(self._n_seen, n_seen))), **text}
             self.has_numbered_rows = True
-        good = Block(features, text, block.place, file_digests=block.file_digests, kept=block.kept)
+        good = replace(block, features=features, text=text, faults={})
         if faults:
             self.skipped += [faults[row] for row in sorted(faults)]
             good = good.taken(np.isin(np.arange(len(features)), list(faults), invert=True))
@@ -158,3 +159,9 @@ def _missing_text(block: Block, optional_roles: set[str]) -> dict[int, str]:
         for row, value in enumerate(values)
         if not value
     }
+
+
+def _empty_texts(block: Block) -> dict[int, str]:
+    """A network gives them a vector too, and so they would get a label that means nothing."""
+    rows = (row for row, text in enumerate(block.texts or ()) if not text)
+    return {row: f"{block.row(row)}: the text is empty" for row in rows}

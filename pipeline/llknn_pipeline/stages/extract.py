@@ -1,23 +1,14 @@
-"""Running an extractor over an image folder, in resumable blocks on a cluster.
-
-Each block is written to an array of its own, and later copied into the dataset's features. It
-cannot go straight there: where its rows land depends on how many images before it are left out,
-which is known only once the earlier blocks are done and screened.
-"""
+"""The rows of an image folder, whose features an extractor makes in resumable blocks."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
 from posixpath import dirname
 
 import numpy as np
 
 from llknn.errors import InputError
-from llknn_cluster import ClusterOptions, Step, add_tree_reduction, open_cluster
-from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.features.extractor import any_is_asked_for, choose_recipe
 from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.readers.images import image_folder
@@ -27,27 +18,13 @@ from llknn_pipeline.readers.reading import NONE, ROLES, Block, Reading, ReadRequ
 from llknn_pipeline.readers.screening import refusal
 from llknn_pipeline.readers.source import Source
 from llknn_pipeline.stages import image_features
+from llknn_pipeline.stages.extraction_blocks import Extraction
 from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.stages.selection import Selection
 from llknn_pipeline.storage import files
-from llknn_pipeline.stores.claim import remove_own_files
 from llknn_pipeline.stores.digests import fingerprint
 from llknn_pipeline.stores.manifests import DatasetManifest
-from llknn_pipeline.stores.markers import find_marker, seal
-from llknn_pipeline.stores.store import MARKERS, Store, open_store
-
-_BLOCK_PREFIX = "images-"
-
-
-@dataclass(frozen=True)
-class _Extraction:
-    """What all the blocks of one folder share. It is sent to the workers."""
-
-    location: str  # Of the dataset store.
-    owner: str  # Tells these blocks from those that another extraction left in the store.
-    form: Form
-    root: Source
-    skip_bad_images: bool
+from llknn_pipeline.stores.store import Store
 
 
 @dataclass(frozen=True)
@@ -56,10 +33,6 @@ class _ImageBlock:
     paths: list[str]
     labels: list[str] | None
     is_test: bool
-
-    @property
-    def array(self) -> str:
-        return f"{MARKERS}/{self.name}-features"
 
 
 @dataclass(frozen=True)
@@ -86,15 +59,17 @@ def extract_features(
     if selection:
         found = _new_images(found, root, selection)
     owner = fingerprint([store.manifest.signature, form.to_json(), found.paths])
-    job = _Extraction(store.location, owner, form, root, request.options.skip_bad_rows)
-    blocks = _cut_into_blocks(found, form.recipe.images_per_block)
-    _run_missing_blocks(job, blocks, store, intake)
-    return Reading(form, _stored_rows(job, blocks, store, request.notes))
-
-
-def drop_blocks(store: Store) -> None:
-    """A finished store holds the same rows again in its features."""
-    remove_own_files(store.location, lambda path: path.startswith(f"{MARKERS}/{_BLOCK_PREFIX}"))
+    job = Extraction(store.location, owner, form.recipe)
+    blocks = _cut_into_blocks(found, form.recipe.rows_per_block)
+    tasks = {
+        block.name: partial(_extract_block, form, root, block, request.options.skip_bad_rows)
+        for block in blocks
+    }
+    job.run_missing(tasks, partial(_require_access, job, root, found.paths[:1]), intake)
+    if not blocks:
+        empty = Block(np.empty((0, form.width)), {"ids": []}, partial(_place, root, []))
+        return Reading(form, iter([empty]))
+    return Reading(form, _stored_rows(job, root, blocks, store, request.notes))
 
 
 def _choose_form(request: ReadRequest, source: Source) -> Form:
@@ -104,7 +79,7 @@ def _choose_form(request: ReadRequest, source: Source) -> Form:
             f"{source} holds images, but the training data did not; give the --image-size or "
             "--embed that its features were made with"
         )
-    recipe = choose_recipe(options, like.recipe if like else None)
+    recipe = choose_recipe(options, like.recipe if like else None, "images")
     request.notes.append(f"features: {recipe.describe(options)}")
     form = Form(recipe.load().width, image_shape=recipe.image_shape, recipe=recipe)
     if like:
@@ -113,11 +88,10 @@ def _choose_form(request: ReadRequest, source: Source) -> Form:
 
 
 def _new_images(found: ImageFolder, root: Source, selection: Selection) -> ImageFolder:
+    found = found.taken(selection.may_want(found.paths))
     images = (root / path for path in found.paths)
     digests = list(files.map_requests(root.location, image_features.file_digest, images))
-    is_new = selection.new_files(found.paths, np.array(digests, np.uint64))
-    labels = found.labels and list(compress(found.labels, is_new))
-    return ImageFolder(list(compress(found.paths, is_new)), labels, None)
+    return found.taken(selection.new_files(found.paths, np.array(digests, np.uint64)))
 
 
 def _cut_into_blocks(found: ImageFolder, size: int) -> list[_ImageBlock]:
@@ -128,79 +102,35 @@ def _cut_into_blocks(found: ImageFolder, size: int) -> list[_ImageBlock]:
         for start in range(first, end, size):
             rows = slice(start, min(start + size, end))
             labels = found.labels[rows] if found.labels else None
-            name = f"{_BLOCK_PREFIX}{start}"
+            name = f"images-{start}"
             blocks.append(_ImageBlock(name, found.paths[rows], labels, is_test))
     return blocks
 
 
-def _run_missing_blocks(
-    job: _Extraction, blocks: list[_ImageBlock], store: Store, intake: Intake
-) -> None:
-    intake.report(0, len(blocks))
-    graph = {
-        block.name: Step(partial(_extract_block, job, block))
-        for block in blocks
-        if find_marker(store.new_handle(), block.name, job.owner) is None
-    }
-    if not graph:
-        intake.report(len(blocks), len(blocks))
-        return
-    pending = set(graph)
-
-    def on_done(key: str) -> None:
-        if key in pending:
-            pending.remove(key)
-            intake.report(len(blocks) - len(pending), len(blocks))
-
-    recipe, runner = job.form.recipe, intake.runner
-    assert recipe is not None
-    with nullcontext(runner) if runner else open_cluster(ClusterOptions()) as cluster:
-        cluster.check(
-            probe=partial(_require_access, job.location, job.root / blocks[0].paths[0]),
-            shared_bytes=recipe.shared_bytes,
-            task_bytes=recipe.task_bytes,
-        )
-        all_done = add_tree_reduction(graph, "wait", list(graph), _no_result)
-        cluster.run(graph, all_done, on_done=on_done)
-
-
-def _require_access(location: str, image: Source) -> None:
+def _require_access(job: Extraction, root: Source, paths: list[str]) -> None:
     """Each worker must see the store and the images."""
-    open_store(location, DatasetManifest, complete=False)
-    if not image.parent.is_folder():
-        raise FileNotFoundError(f"there is no folder {image.parent.location}")
+    job.open_store()
+    for folder in ((root / path).parent for path in paths):
+        if not folder.is_folder():
+            raise FileNotFoundError(f"there is no folder {folder.location}")
 
 
-def _extract_block(job: _Extraction, block: _ImageBlock) -> None:
+def _extract_block(
+    form: Form, root: Source, block: _ImageBlock, skip_bad_images: bool
+) -> tuple[np.ndarray, _BlockSummary]:
     """One task, on a worker."""
-    described = image_features.describe([job.root / path for path in block.paths], job.form)
-    if described.faults and not job.skip_bad_images:
+    described = image_features.describe([root / path for path in block.paths], form)
+    if described.faults and not skip_bad_images:
         raise refusal(described.faults)
-    # Opened last: another block's bad image may have had the store removed by now.
-    store = open_store(job.location, DatasetManifest, complete=False)
-    if store.complete:
-        return
-    store.put(block.array, described.features, ("row", "column"))
-    summary = _BlockSummary(list(described.faults.items()), described.digests)
-    seal(store, block.name, job.owner, summary)
-
-
-def _no_result(*results: None) -> None:
-    return None
+    return described.features, _BlockSummary(list(described.faults.items()), described.digests)
 
 
 def _stored_rows(
-    job: _Extraction, blocks: list[_ImageBlock], store: Store, notes: list[str]
+    job: Extraction, root: Source, blocks: list[_ImageBlock], store: Store, notes: list[str]
 ) -> Iterator[Block]:
-    if not blocks:
-        yield Block(np.empty((0, job.form.width)), {"ids": []}, partial(_place, job.root, []))
     paths_by_digest: dict[int, list[str]] = defaultdict(list)
     for block in blocks:
-        handle = store.new_handle()  # It adopts the block's chunks, which the dataset must not.
-        marker = find_marker(handle, block.name, job.owner, verify=False)
-        if marker is None:
-            raise DamagedStoreError(f"{store.location} is damaged: block {block.name} is missing")
-        summary = marker.summary_as(_BlockSummary)
+        features, summary = job.read_block(store, block.name, _BlockSummary)
         faults, digests = dict(summary.faults), summary.digests
         for row, digest in enumerate(digests):
             if row not in faults:
@@ -209,9 +139,9 @@ def _stored_rows(
         if block.labels:
             text["labels"] = block.labels
         yield Block(
-            handle.read(block.array),
+            features,
             text,
-            partial(_place, job.root, block.paths),
+            partial(_place, root, block.paths),
             faults,
             is_test=block.is_test,
             file_digests=np.array(digests, np.uint64),

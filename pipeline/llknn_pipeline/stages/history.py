@@ -76,6 +76,10 @@ class History:
             "had, or begin a new folder of runs"
         )
 
+    def may_want(self, ids: list[str]) -> np.ndarray:
+        """Which rows could need a label, whatever their values. The others are not looked at."""
+        return np.ones(len(ids), bool)
+
     def has_labelled(self, keys: np.ndarray) -> np.ndarray:
         return _find(self._labelled, whole_key(keys)) >= 0
 

@@ -12,7 +12,7 @@ from llknn_pipeline.readers.arrays import idx
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.reading import ReadRequest
 from llknn_pipeline.readers.source import Source, blaming
-from llknn_pipeline.stages.extract import drop_blocks
+from llknn_pipeline.stages.extraction_blocks import drop_blocks
 from llknn_pipeline.stages.ignored_options import refuse_ignored_options
 from llknn_pipeline.stages.ingest_rows import write_rows
 from llknn_pipeline.stages.ingest_store import choices, from_store
@@ -151,7 +151,7 @@ class _Import:
             if selection and (corrected := selection.corrected()):
                 finish = write(self.begin(store), intake, corrected)
         dataset = finish()
-        if dataset.image_folder:
+        if dataset.form.recipe:
             drop_blocks(dataset.store)
         return dataset
 

@@ -33,6 +33,7 @@ from llknn_pipeline.readers.source import Source, blaming
 from llknn_pipeline.stages.extract import extract_features
 from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.stages.selection import Selection
+from llknn_pipeline.stages.text_features import embed_texts, with_recipe
 from llknn_pipeline.storage.location import is_remote
 from llknn_pipeline.stores.dataset import Dataset, DatasetWriter
 from llknn_pipeline.stores.manifests import DatasetManifest
@@ -63,6 +64,8 @@ def write_rows(
             store.manifest.image_folder = image_folder.root_of(source).location
         else:
             reading = _with_progress(_read_file(source, request, opened), intake)
+            if reading.form.text_column is not None:
+                reading = replace(reading, form=with_recipe(reading.form, request, source))
 
         form = replace(reading.form, id_column=None) if "ids" in second else reading.form
         blocks = _within_room(reading, source, store, intake, is_all_stored=selection is None)
@@ -84,6 +87,8 @@ def write_rows(
     if request.options.split and f"split: {request.options.split}" not in request.notes:
         raise InputError(f"{source} does not hold two splits; leave out --split")
     notes = screen.conclude(form.width, may_be_empty=request.may_be_empty)
+    if form.text_column is not None:
+        notes += embed_texts(writer, store, form, intake)
     if screen.has_label_gaps:
         writer.drop_labels()
     if screen.skipped:
@@ -178,4 +183,4 @@ def _within_room(
 
 
 def _write(writer: DatasetWriter, block: Block) -> None:
-    writer.append(block.features, **block.text, file_digests=block.file_digests, kept=block.kept)
+    writer.append(block.features, block.file_digests, block.kept, block.texts, **block.text)

@@ -6,7 +6,7 @@ from llknn.errors import InputError
 from llknn_pipeline.phrases import option_name
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.stores.claim import claim, clear
-from llknn_pipeline.stores.dataset import Dataset, DatasetWriter
+from llknn_pipeline.stores.dataset import CUT_SHORT, Dataset, DatasetWriter
 from llknn_pipeline.stores.manifests import DatasetManifest
 from llknn_pipeline.stores.store import Store
 
@@ -67,7 +67,12 @@ def _copy_split(
     has_files = dataset.store.has("file_digests")
     file_digests = dataset.store.read("file_digests", rows) if has_files else None
     kept = [cells.tolist() for cells in dataset.kept_columns(rows).values()]
-    writer.append(features[:0], file_digests, kept, **text)
+    if dataset.has_texts:
+        writer.append(features[:0], None, kept, dataset.texts(rows).tolist(), **text)
+        writer.store_texts()
+        writer.store_cut_short(dataset.store.read(CUT_SHORT, rows))
+    else:
+        writer.append(features[:0], file_digests, kept, **text)
     store.manifest.origin, store.manifest.image_folder = origin, dataset.image_folder
     store.manifest.ids_are_row_numbers = not dataset.has_own_ids
     return writer.finish(dataset.form, [f"the {len(rows):,} {split} rows of {dataset.location}"])

@@ -11,9 +11,9 @@ from llknn_pipeline.stages.history import History
 class Intake:
     """A plain import needs none of it."""
 
-    runner: Runner | None = None  # Extracts the features of images.
+    runner: Runner | None = None  # Extracts the features of images and texts.
     # Given what is done and the total, which is 0 while unknown. It counts the rows of a table or
-    # an array, and the blocks of an image folder.
+    # an array, and the blocks of images or texts.
     on_progress: Callable[[int, int], None] | None = None
     history: History | None = None  # Rows that it has labelled are not stored.
     # Given the rows that could be training rows, and their width, as soon as either is known.

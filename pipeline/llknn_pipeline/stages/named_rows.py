@@ -21,6 +21,9 @@ class OnlyIds(History):
         super().__init__([], form, model="")
         self._wanted = text_digests(ids)
 
+    def may_want(self, ids: list[str]) -> np.ndarray:
+        return np.isin(text_digests(ids), self._wanted)
+
     def to_label(self, keys: np.ndarray) -> np.ndarray:
         return np.isin(id_part(keys), self._wanted)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from llknn.training_set import row_digests
+from llknn.training_set import row_digests, text_digests
 from llknn_pipeline.readers.reading import Block
 from llknn_pipeline.stages.history import History
 from llknn_pipeline.stores.digests import digest
@@ -29,6 +29,9 @@ class Selection:
         self._done_files = np.empty((0, 2), np.uint64)  # Keys of images that were never decoded.
         self._n_seen = 0
 
+    def may_want(self, ids: list[str]) -> np.ndarray:
+        return self._history.may_want(ids)
+
     def new_files(self, paths: list[str], file_digests: np.ndarray) -> np.ndarray:
         """Which images need reading at all, by their bytes."""
         keys = row_keys(paths, file_digests)
@@ -38,7 +41,10 @@ class Selection:
 
     def new_rows(self, block: Block) -> Block:
         """The rows to keep of a screened block, which has ids and the model's column order."""
-        keys = row_keys(block.text["ids"], row_digests(block.features))
+        block = block.taken(self.may_want(block.text["ids"]))
+        # A text is known by itself, so that an old one need not be embedded.
+        values = row_digests(block.features) if block.texts is None else text_digests(block.texts)
+        keys = row_keys(block.text["ids"], values)
         if block.file_digests is not None:  # Only runs of format 1 know an image by its features.
             by_file = row_keys(block.text["ids"], block.file_digests)
             keys = np.where(self._history.has_labelled(by_file)[:, None], by_file, keys)

@@ -18,7 +18,7 @@ from llknn_pipeline.stores.store import MARKERS, Kind, Store, open_store, read_m
 _NODES = (
     *("features", "labels", "classes", "ids", "groups", "skipped", "file_digests"),
     *("data", "test", "test_classes", "splits", "results", "models", "baselines", "codes", MARKERS),
-    *("shuffle", "parts"),
+    *("shuffle", "parts", "kept", "texts", "cut_short"),
 )
 _PARTIAL = rf"[\w-]+\.[0-9a-f]{{32}}\{files.PARTIAL}"
 _OWN_FILE = re.compile(

@@ -18,7 +18,9 @@ from llknn_pipeline.stores.manifests import DatasetManifest
 from llknn_pipeline.stores.request import DataIdentity
 from llknn_pipeline.stores.store import Rows, Store, open_store, write_group
 from llknn_pipeline.stores.text_columns import RepeatedText, SpooledText
+from llknn_pipeline.stores.texts import TEXTS, put_texts
 
+CUT_SHORT = "cut_short"
 _KEPT = "kept"
 
 
@@ -35,6 +37,7 @@ class Dataset:
         # Where rows were left out, the others' numbers in the source are stored as their ids.
         self.has_own_ids = self.has_ids and not manifest.ids_are_row_numbers
         self.has_groups = store.has("groups")
+        self.has_texts = store.has(TEXTS)
 
     @classmethod
     def open(cls, location: str) -> "Dataset":
@@ -83,6 +86,13 @@ class Dataset:
     def groups(self, rows: Rows = slice(None)) -> np.ndarray:
         return self.store.read("groups", rows)
 
+    def texts(self, rows: Rows = slice(None)) -> np.ndarray:
+        return self.store.read(TEXTS, rows)
+
+    def count_cut_short(self, rows: Rows = slice(None)) -> int:
+        """Of these rows' texts, those that were longer than the network reads."""
+        return int(self.store.read(CUT_SHORT, rows).sum())
+
     def kept_columns(self, rows: Rows = slice(None)) -> dict[str, np.ndarray]:
         """The input's columns that `--keep-columns` named, as text."""
         names = enumerate(self.form.kept_columns)
@@ -102,16 +112,21 @@ class DatasetWriter:
         self._repeated: dict[str, RepeatedText] = {}  # Labels and groups.
         self._ids: SpooledText | None = None
         self._kept: defaultdict[int, SpooledText] = defaultdict(SpooledText)
-        self._file_digests: list[np.ndarray] = []
+        self._file_digests: list[np.ndarray] = []  # Or those of the texts.
+        self._texts, self._n_characters = SpooledText(), 0
 
     def append(
         self,
         features: np.ndarray,
         file_digests: np.ndarray | None = None,
         kept: Sequence[Sequence[str]] = (),
+        texts: Sequence[str] | None = None,
         **text: Sequence[str],
     ) -> None:
-        """`text` holds the rows' "labels", "ids" and "groups", where they have them."""
+        """`text` holds the rows' "labels", "ids" and "groups", where they have them.
+
+        Rows with `texts` to embed have no columns yet. Their features are appended later.
+        """
         if (ids := text.pop("ids", None)) is not None:
             self._ids = self._ids or SpooledText()
             self._ids.extend(ids)
@@ -121,9 +136,22 @@ class DatasetWriter:
             self._kept[at].extend(cells)
         if file_digests is not None:
             self._file_digests.append(file_digests)
-        if len(features):
+        if texts is not None:
+            self._texts.extend(texts)
+            self._n_characters += sum(map(len, texts))
+            self._file_digests.append(text_digests(texts))
+        if features.size:
             self._pending.append(_by_rows(features))
             self._flush(features.shape[1], last=False)
+
+    def store_texts(self) -> np.ndarray:
+        """Write all the texts now, for the tasks that embed them. Returns the digest of each."""
+        digests = np.concatenate([np.empty(0, np.uint64), *self._file_digests])
+        put_texts(self._store, self._texts.scan, len(digests), self._n_characters)
+        return digests
+
+    def store_cut_short(self, is_cut: np.ndarray) -> None:
+        self._store.put(CUT_SHORT, is_cut, ("row",))
 
     def drop_labels(self) -> None:
         self._repeated.pop("labels", None)

@@ -31,7 +31,7 @@ def keys_of_rows(
 ) -> np.ndarray:
     """The keys of stored rows, with their columns in the order of the model's `form`.
 
-    An image is known by its file, since a network's features vary in their last bits.
+    An image is known by its file and a text by itself: a network's last bits vary.
     """
     if dataset.store.has("file_digests"):
         digests = dataset.store.read("file_digests", rows)

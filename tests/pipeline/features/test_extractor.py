@@ -26,7 +26,7 @@ from llknn_pipeline.readers.images import pixels
 
 class Histogram(Recipe, frozen=True):
     key = "bins"
-    images_per_block = 5
+    rows_per_block = 5
 
     bins: int
 

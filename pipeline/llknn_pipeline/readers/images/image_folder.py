@@ -2,7 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 from posixpath import commonpath, dirname, splitext
+
+import numpy as np
 
 from llknn.errors import InputError
 from llknn_pipeline.readers import names
@@ -28,6 +31,11 @@ class ImageFolder:
     paths: list[str]
     labels: list[str] | None
     n_train: int | None
+
+    def taken(self, is_kept: np.ndarray) -> "ImageFolder":
+        """These images alone, as one split."""
+        labels = self.labels and list(compress(self.labels, is_kept))
+        return ImageFolder(list(compress(self.paths, is_kept)), labels, None)
 
 
 def _is_image(path: str) -> bool:

@@ -226,7 +226,10 @@ class _File:
                     np.empty(0), text, counted_from_zero(self.source, start, form.columns)
                 )
                 block.kept = [self.text(batch.columns, name, start) for name in kept]
-                if layout.holds_vectors:
+                if layout.holds_texts:
+                    block.texts = self.text(batch.columns, features[0], start)
+                    block.features = np.empty((len(block.texts), 0))
+                elif layout.holds_vectors:
                     cells = self._column(batch.columns, features[0], start)
                     block.features, block.faults = vectors.to_matrix(cells, form.width, block.row)
                 else:

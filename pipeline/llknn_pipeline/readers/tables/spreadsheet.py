@@ -12,16 +12,19 @@ from llknn_pipeline.readers.names import listed, split_of
 from llknn_pipeline.readers.reading import Reading, ReadRequest
 from llknn_pipeline.readers.source import Source
 from llknn_pipeline.readers.tables.header import Row
+from llknn_pipeline.readers.tables.table_of_texts import open_table_of_texts
 from llknn_pipeline.readers.tables.text_table import is_blank, open_table
 
 
 def read(source: Source, request: ReadRequest) -> Reading:
     sheets = read_sheets(source, request.options.sheet)
-    tables = [name for name, rows in sheets.items() if _holds_numbers(rows)] or list(sheets)[:1]
+    is_table = _holds_rows if request.wants_texts else _holds_numbers
+    opener = open_table_of_texts if request.wants_texts else open_table
+    tables = [name for name, rows in sheets.items() if is_table(rows)] or list(sheets)[:1]
 
     def read_sheet(name: str, request: ReadRequest) -> Reading:
         request.notes.append(f"workbook, sheet {name!r}")
-        table, rows = open_table(sheets[name], request, f"{source}, sheet {name!r}")
+        table, rows = opener(sheets[name], request, f"{source}, sheet {name!r}")
         return Reading(table.layout.form, iter([table.block(rows)]))
 
     if others := [name for name in sheets if name not in tables and sheets[name]]:
@@ -49,6 +52,10 @@ def read_sheets(source: Source, wanted: str | None) -> dict[str, list[Row]]:
         rows = enumerate(map(as_text, sheet.to_python()), start=(sheet.start or (0, 0))[0] + 1)
         sheets[name] = [(number, cells) for number, cells in rows if not is_blank(cells)]
     return sheets
+
+
+def _holds_rows(rows: list[Row]) -> bool:
+    return len(rows) > 1
 
 
 def _holds_numbers(rows: list[Row]) -> bool:

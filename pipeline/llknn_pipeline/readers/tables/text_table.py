@@ -62,6 +62,9 @@ class Table:
                 )
             elif not self.layout.holds_vectors:
                 numbers[row] = self._numbers(block, row, [cells[at] for at in self.number_columns])
+        if self.layout.holds_texts:
+            block.texts = as_text(_column(rows, self.layout.features[0]))
+            return block
         if self.layout.holds_vectors:
             self.fill_vectors(block, _column(rows, self.layout.features[0]))
             return block

@@ -31,6 +31,7 @@ from llknn_pipeline.readers.tables.columns.keys import (
     take_text_ids,
 )
 from llknn_pipeline.readers.tables.columns.labels import infer_labels, take_named_labels
+from llknn_pipeline.readers.tables.columns.texts import leave_out_other_prose, text_column
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,22 @@ class Layout:
     kept: list[int]  # Of the form's `kept_columns`.
     holds_vectors: bool = False  # Then `features` is their one column.
 
+    @property
+    def holds_texts(self) -> bool:
+        """Then `features` is their one column, and the form has no width yet."""
+        return self.form.text_column is not None
+
     @cached_property
     def number_places(self) -> list[int]:
         """The places among the features of those that are no categories."""
+        if self.holds_texts:
+            return []
         return sorted(set(range(len(self.features))) - set(self.form.categorical))
 
 
 def lay_out(columns: list[Column], named: bool, request: ReadRequest, source: object) -> Layout:
+    if request.wants_texts and request.like:  # No column of numbers is to be matched.
+        request = replace(request, like=replace(request.like, width=0, columns=None))
     choice = Choice(columns, named, request, source)
     kept = [choice.find(name, "keep-columns") for name in choice.options.kept_names]
     for role in ROLES:
@@ -59,17 +69,14 @@ def lay_out(columns: list[Column], named: bool, request: ReadRequest, source: ob
     take_known_groups(choice)
     choice.leave_out(choice.matching(choice.options.exclude, "exclude"), "excluded")
     choice.leave_out([at for at in choice.free if choice.columns[at].is_opaque], "records or bytes")
+    if request.wants_texts:
+        return _lay_out_texts(choice, kept)
     vector = vector_column(choice)
     features = stated_features(choice) if vector is None else [vector]
     categories = stated_categories(choice)
     choice.free = sorted(set(choice.free) - {*(features or ()), *categories})
     choice.leave_out(other_vectors(choice), "vectors")
-    take_named_labels(choice)
-    keys = take_ids(choice)
-    take_text_ids(choice)
-    if "labels" not in choice.roles and choice.options.labels != NONE:
-        infer_labels(choice, features_are_free=features is None)
-    choice.leave_out([at for at in keys if at in choice.free], "like ids")
+    _infer_roles(choice, features_are_free=features is None)
     if features is None:
         if not choice.like or len(choice.free) > choice.like.width:
             leave_out_other_text(choice)
@@ -90,6 +97,27 @@ def lay_out(columns: list[Column], named: bool, request: ReadRequest, source: ob
     check_width(width, choice.source)
     form = replace(form, width=width, columns=None, vector_column=choice.names[vector])
     return Layout(features, choice.roles, form, kept, holds_vectors=True)
+
+
+def _lay_out_texts(choice: Choice, kept: list[int]) -> Layout:
+    at = text_column(choice)
+    choice.free.remove(at)
+    choice.leave_out(other_vectors(choice), "vectors")
+    leave_out_other_prose(choice)
+    _infer_roles(choice, features_are_free=False)
+    choice.leave_out(choice.free, "not among the features")
+    choice.request.notes.append(f"features: the texts in column {choice.names[at]!r}")
+    form = replace(_form(choice, [at]), width=0, columns=None, text_column=choice.names[at])
+    return Layout([at], choice.roles, form, kept)
+
+
+def _infer_roles(choice: Choice, *, features_are_free: bool) -> None:
+    take_named_labels(choice)
+    keys = take_ids(choice)
+    take_text_ids(choice)
+    if "labels" not in choice.roles and choice.options.labels != NONE:
+        infer_labels(choice, features_are_free=features_are_free)
+    choice.leave_out([at for at in keys if at in choice.free], "like ids")
 
 
 def _form(choice: Choice, features: list[int]) -> Form:
