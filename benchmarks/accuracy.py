@@ -10,9 +10,43 @@ import numpy as np
 
 from llknn_pipeline import evaluate
 from measure import hardware, print_table
-from real_data import suite
+from real_data import suite, wider_suite
 
 BASELINES = ("knn", "logreg", "svm")
+# An SVM would take hours on Adult.
+TABLE_BASELINES, TABLES = ("knn", "logreg", "boosting"), ("adult", "mammography", "vowel")
+
+
+def results_on(sets, options):
+    """For each set, its name and the result of each classifier."""
+    for name, keywords in sets.items():
+        if options.only and name not in options.only:
+            continue
+        compare = TABLE_BASELINES if name in TABLES else BASELINES
+        plain = evaluate(**keywords, compare=compare, out=options.out / f"{name}-default")
+        found = {**plain["baselines"], "defaults": plain}
+        if not options.no_tune:
+            found["tuned"] = evaluate(**keywords, tune=True, out=options.out / f"{name}-tuned")
+        yield name, found
+
+
+def cell(result):
+    auc = f" (AUC {result['auc']:.3f})" if "auc" in result else ""
+    return f"{100 * result['accuracy']:.2f}{auc}"
+
+
+def report(results):
+    names = list(dict.fromkeys(name for found in results.values() for name in found))
+    rows = []
+    for name, found in results.items():
+        ours = [found[each] for each in ("defaults", "tuned") if each in found]
+        errors = ", ".join(f"{100 * each['calibration_error']:.1f}" for each in ours)
+        cells = [cell(found[each]) if each in found else "" for each in names]
+        rows.append([name, ours[0]["n_test"], *cells, errors])
+    if all(found.keys() == set(names) for found in results.values()):
+        means = (np.mean([found[each]["accuracy"] for found in results.values()]) for each in names)
+        rows.append(["mean", "", *(f"{100 * mean:.2f}" for mean in means), ""])
+    print_table(["set", "test rows", *names, "calibration error %"], rows)
 
 
 def main():
@@ -23,39 +57,10 @@ def main():
     parser.add_argument("--no-tune", action="store_true")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    rows, figures = [], []
-    for name, keywords in suite(options.data, options.out).items():
-        if options.only and name not in options.only:
-            continue
-        plain = evaluate(**keywords, compare=BASELINES, out=options.out / f"{name}-default")
-        tuned = (
-            plain
-            if options.no_tune
-            else evaluate(**keywords, tune=True, out=options.out / f"{name}-tuned")
-        )
-        accuracies = [each["accuracy"] for each in (*plain["baselines"].values(), plain, tuned)]
-        figures.append(100 * np.array(accuracies))
-        errors = [f"{100 * each['calibration_error']:.1f}" for each in (plain, tuned)]
-        seconds = tuned["seconds"].get("tune", 0) / len(tuned["splits"])
-        rows.append(
-            [
-                name,
-                plain["n_test"],
-                *(f"{a:.2f}" for a in figures[-1]),
-                " / ".join(errors),
-                f"{seconds:.0f}",
-            ]
-        )
-        print(*rows[-1], flush=True)
-    table = np.array(figures)
-    knn, best, plain, tuned = table[:, 0], table[:, :3].max(axis=1), table[:, 3], table[:, 4]
-    rows.append(["mean", "", *(f"{a:.2f}" for a in table.mean(axis=0)), "", ""])
     print(hardware(), "\n")
-    print_table(["set", "test rows", *BASELINES, "defaults", "tuned", "ECE %", "tuning s"], rows)
-    print(f"defaults less kNN: mean {np.mean(plain - knn):+.2f}, worst {np.min(plain - knn):+.2f}")
-    lead = tuned - best
-    print(f"tuned less the best baseline: mean {lead.mean():+.2f}, each {lead.round(2)}")
-    print(f"tuned, error below kNN's: {100 * np.mean((tuned - knn) / (100 - knn)):.1f}%")
+    for sets in suite(options.data, options.out), wider_suite(options.data):
+        if results := dict(results_on(sets, options)):
+            report(results)
 
 
 if __name__ == "__main__":

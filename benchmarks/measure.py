@@ -11,6 +11,15 @@ from pathlib import Path
 import scipy.linalg  # noqa: F401  Its BLAS must be loaded before threads are limited.
 import threadpoolctl
 
+ROOT = Path(__file__).parents[1]
+_RELEASE = "5ecc6e7"  # 0.2.0
+
+
+def unpack_release(folder):
+    """The model's package as it was released, which a process that starts there imports."""
+    archive = subprocess.check_output(["git", "archive", _RELEASE, "llknn"], cwd=ROOT)
+    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+
 
 def timed(function, *arguments, **keywords):
     began = time.perf_counter()

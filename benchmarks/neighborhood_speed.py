@@ -10,17 +10,15 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import workloads
 from llknn import LLKNNClassifier
-from measure import best_of, command, print_table, run_parts, timed
+from measure import best_of, command, print_table, run_parts, timed, unpack_release
 from real_data import FASHION, read
 
-_RELEASE = "5ecc6e7"  # 0.2.0
 _TIME_A_RELEASE = """
 import sys, time, numpy as np
 from llknn import LLKNNClassifier
@@ -77,9 +75,7 @@ def million(_data, _scratch):
 
 def release(data, scratch):
     """`predict` with the defaults, in 0.2.0 and now."""
-    root = Path(__file__).parents[1]
-    archive = subprocess.check_output(["git", "archive", _RELEASE, "llknn"], cwd=root)
-    subprocess.run(["tar", "x"], input=archive, cwd=scratch, check=True)
+    unpack_release(scratch)
     rows, ratios = [], []
     for name, (training, labels, test, truth) in _standard_splits(data):
         np.savez(scratch / "split.npz", training, labels, test, truth)

@@ -42,7 +42,7 @@ def suite(data, scratch):
     return sets
 
 
-def wider_suite(data, scratch):
+def wider_suite(data):
     """Texts, and real tables."""
     sets = {}
     for name in ("banking77", "clinc150"):
