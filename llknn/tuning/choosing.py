@@ -86,7 +86,9 @@ class Chooser:
             raced = []
         left_open = [name for name in raced if name in _READOUT or getattr(asked, name) == AUTO]
         left_open = [name for name in left_open if name not in fixed]
-        coding = self._bound_winner(base, raced, left_open, attrgetter("for_coding"))
+        # A plain fit judges by the plain vote, so that a sweep over the readout shares its solves.
+        judged = base if self._search.is_tuning else replace(base, rule="vote", top_k=None)
+        coding = self._bound_winner(judged, raced, left_open, attrgetter("for_coding"))
         settings, chosen = self._resolve(replace(base, **coding)), self._preprocessing | coding
         if not self._search.is_tuning:
             return Choice(settings, chosen, None, 0)
