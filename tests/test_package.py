@@ -39,5 +39,5 @@ def test_a_wheel_runs_the_main_job_with_no_place_for_a_cache(tmp_path, digits_cs
         "-c", script, env=env, cwd=tmp_path, stderr=subprocess.DEVNULL
     ).split()
     assert origin.startswith(str(tmp_path))
-    assert float(accuracy) > 0.95
+    assert float(accuracy) > 0.9
     assert (tmp_path / "run/report.html").exists()

@@ -98,7 +98,7 @@ def test_a_sample_that_overflows_float32_is_still_solved():
 
 @pytest.mark.parametrize("top_k", [None, 3])
 def test_both_rules_score_the_rows_that_a_sample_stayed_at(top_k):
-    settings = {"lam": 0.02, "gamma": 2.0}
+    settings = {"lam": 0.02, "gamma": 2.0, "alpha": 0.1, "beta": 1.5}
     scores = {}
     for rule in ("vote", "mean"):
         model = LLKNNClassifier(neighbors=200, rule=rule, top_k=top_k, **settings, **AS_GIVEN)
@@ -117,7 +117,7 @@ def test_both_rules_score_the_rows_that_a_sample_stayed_at(top_k):
 
 def test_only_close_votes_are_widened_and_few_labels_differ_from_all_rows(search):
     near, whole = (
-        LLKNNClassifier(neighbors=neighbors).fit(ROWS[:900], LABELS[:900])._predict(ROWS[900:])
+        LLKNNClassifier(neighbors=neighbors, alpha=0.1).fit(ROWS[:900], LABELS[:900])._predict(ROWS[900:])
         for neighbors in (512, "all")
     )
     votes = np.sort(near.chosen.scores.toarray().clip(0), axis=1)
@@ -125,6 +125,11 @@ def test_only_close_votes_are_widened_and_few_labels_differ_from_all_rows(search
     assert 0.3 < np.mean(near.n_neighbors == 16) < 0.9
     assert leads[near.n_neighbors == 16].min() > 0.4
     assert np.mean(near.chosen.labels == whole.chosen.labels) >= 0.97
+
+
+def test_a_code_that_averages_starts_with_more_rows(search):
+    model = LLKNNClassifier(neighbors=512, alpha=1).fit(ROWS[:900], LABELS[:900])
+    assert set(model._predict(ROWS[900:]).n_neighbors) == {128, 512}
 
 
 def test_an_answer_has_the_same_bits_in_any_batch_and_after_pickling(search):

@@ -1,4 +1,5 @@
 import shlex
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,7 @@ def test_metrics_are_those_of_the_estimators_labels(cli, files, rule):
 
 
 def test_activation_ratios_count_non_zeros_before_the_cut_off(files):
-    as_given = {"power": 1, "scale": "none", "reduce": "none", "lam": 0.05}
+    as_given = {"power": 1, "scale": "none", "reduce": "none", "kernel": "linear"}
     found = pipeline.evaluate(files / "train.npz", test=files / "test.npz", top_k=1, **as_given)
     (rows, labels), (samples, truth) = arrays(files / "train.npz"), arrays(files / "test.npz")
     rows, samples = (a / np.linalg.norm(a, axis=1, keepdims=True) for a in (rows, samples))
@@ -90,7 +91,7 @@ def test_preprocessing_is_refitted_for_each_split(cli, files):
     found = cli.json("evaluate", files / "train.npz", *options, "--reduce", "mfa")
     splitter = PerClassSplit(10, 30, repeats=3, seed=4)
     expected = cross_val_score(
-        LLKNNClassifier(reduce="mfa"), *arrays(files / "train.npz"), cv=splitter
+        LLKNNClassifier(reduce="mfa", seed=4), *arrays(files / "train.npz"), cv=splitter
     )
     assert [split["accuracy"] for split in found["splits"]] == expected.tolist()
     assert found["accuracy_std"] == pytest.approx(expected.std(ddof=1))
@@ -161,9 +162,9 @@ def test_a_winning_baseline_is_named(cli, files):
 def spoiled(files, name):
     rows, labels = arrays(files / "train.npz")
     holed = rows.copy()
-    holed[17, 3] = np.nan
+    holed[17, 3] = np.inf
     content = {
-        "nan": (holed, labels),
+        "infinite": (holed, labels),
         "empty": (rows[:0], labels[:0]),
         "one class": (rows, np.full(240, "ant")),
         "few labels": (rows, labels[:-1]),
@@ -177,7 +178,7 @@ def spoiled(files, name):
 @pytest.mark.parametrize("command", ["evaluate", "fit"])
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("nan", "17"), ("empty", "no usable rows"), ("one class", "1 class"), ("few labels", "239")],
+    [("infinite", "17"), ("empty", "no usable rows"), ("one class", "1 class"), ("few labels", "239")],
 )
 def test_bad_data_changes_nothing(cli, files, command, name, cause):
     bad = spoiled(files, name)
@@ -230,8 +231,11 @@ def test_a_remote_cluster_needs_an_out(cli, files):
 
 def test_splits_that_tune_to_different_rules_are_reported_as_that_mix(cli, files, monkeypatch):
     rules = iter(["vote", "mean"])
-    chosen = lambda *_, **__: {"chosen": {"rule": next(rules), "lam": 0.3}, "seconds": 0}  # noqa: E731
-    monkeypatch.setattr("llknn_pipeline.commands.planning.tuned_settings", chosen)
+
+    def choose(*_):
+        return SimpleNamespace(chosen={"rule": next(rules), "lam": 0.3}, merit=1.0, n_tried=1)
+
+    monkeypatch.setattr("llknn_pipeline.stages.tuning.Chooser", lambda *_: SimpleNamespace(choose=choose))
     command = ["evaluate", files / "train.npz", "--folds", 2, "--tune", "--out", files / "run"]
     printed, found = cli(*command, "--details").stdout, cli.json(*command)
     first, second = (split["rules"] for split in found["splits"])

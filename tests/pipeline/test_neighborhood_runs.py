@@ -23,7 +23,7 @@ def large(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
     np.savez(folder / "train.npz", X=ROWS[:N_ROWS], y=LABELS[:N_ROWS])
     np.savez(folder / "test.npz", X=ROWS[N_ROWS:], y=LABELS[N_ROWS:])
-    pipeline.fit(folder / "train.npz", out=folder / "model")
+    pipeline.fit(folder / "train.npz", out=folder / "model", alpha=0.1)
     return folder
 
 

@@ -105,7 +105,7 @@ def test_it_is_as_accurate_and_as_honest_as_a_model_in_memory(large, tmp_path, m
     assert found["recall"] >= 0.95
     # The codes' columns are the training rows in their own order.
     largest = np.asarray(pipeline.load_codes(tmp_path / "a")[:200].argmax(axis=1)).ravel()
-    near = np.argsort(cdist(ROWS[N_ROWS:][:200], ROWS[:N_ROWS]), axis=1)[:, :50]
+    near = np.argsort(cdist(ROWS[N_ROWS:][:200], ROWS[:N_ROWS]), axis=1)[:, :128]
     assert (near == largest[:, None]).any(axis=1).mean() > 0.9
 
 

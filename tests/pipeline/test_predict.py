@@ -14,7 +14,7 @@ from support.runs import contents
 
 @pytest.fixture
 def model(files):
-    pipeline.fit(files / "train.npz", out=files / "model", lam=0.05, top_k=10)
+    pipeline.fit(files / "train.npz", out=files / "model", kernel="linear", top_k=10)
     return files / "model"
 
 
@@ -34,7 +34,7 @@ def test_exports_hold_the_estimators_answers_in_order(cli, files, model, ending)
         "--block-rows",
         32,
     )
-    estimator = LLKNNClassifier(lam=0.05, top_k=10).fit(train["X"], train["y"])
+    estimator = LLKNNClassifier(kernel="linear", top_k=10).fit(train["X"], train["y"])
     rows, chances = read_export(export), np.sort(estimator.predict_proba(samples))
     assert [int(row["id"]) for row in rows] == list(range(90))
     assert [row["label"] for row in rows] == estimator.predict(samples).tolist()
