@@ -38,7 +38,8 @@ def fit_model(
     space, audit_space = _fit_spaces(training, points[0], is_audited=is_kept)
     if audit_space and points[0].neighbors != ALL:
         audit_space.rows.build_index()  # Else each process of an audit would.
-    is_small = n_rows < SETTLED_ROWS and n_rows * training.width <= _MOST_RAW_VALUES
+    row_values = training.non_zeros_a_row if training.is_sparse else training.width
+    is_small = n_rows < SETTLED_ROWS and n_rows * row_values <= _MOST_RAW_VALUES
     raw_rows = training.load() if is_kept and is_small else None
     model = Model(
         space.preprocessor,

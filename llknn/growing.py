@@ -10,6 +10,7 @@ from llknn.defaults import resolve_neighbors
 from llknn.fitting import fit_model
 from llknn.held_out import NO_GROUP, leaving_out_is_honest
 from llknn.model import FittedPoint, Model, Space
+from llknn.raw_rows import joined
 from llknn.settings import ALL, Settings
 from llknn.training_set import TrainingSet
 
@@ -49,7 +50,7 @@ def grow_model(model: Model, old_labels: np.ndarray, added: TrainingSet) -> Mode
 
     space = _extended(Space(model.preprocessor, model.rows_in_memory), added)
     if origin.raw_rows is not None:
-        origin = replace(origin, raw_rows=np.concatenate([origin.raw_rows, added.load()]))
+        origin = replace(origin, raw_rows=joined([origin.raw_rows, added.load()]))
     grown = Model(
         space.preprocessor,
         space.rows,

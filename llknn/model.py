@@ -23,6 +23,7 @@ from llknn.novelty import Familiarity
 from llknn.parallel import count_threads, thread_map
 from llknn.prediction import Prediction
 from llknn.preprocessing.preprocessor import Preprocessor
+from llknn.raw_rows import RawRows
 from llknn.settings import ALL, RULES, AskedSettings, CodingSettings, Settings, coding_key, for_rule
 from llknn.solved import Solved
 from llknn.solvers.dictionary import Dictionary
@@ -52,7 +53,7 @@ class Origin:
     n_fitted: int = 0  # The first rows, on which the preprocessing was fitted.
     n_calibrated: int = 0  # The rows that it had when it was last calibrated.
     asked: AskedSettings | None = None
-    raw_rows: np.ndarray | None = None  # All its rows, in a model that was fitted on few.
+    raw_rows: "RawRows | None" = None  # All its rows, in a model that was fitted on few.
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ class Model:
     def has_only_neighborhoods(self) -> bool:
         return all(point.settings.neighbors != ALL for point in self.points)
 
-    def preprocess(self, features: np.ndarray) -> np.ndarray:
+    def preprocess(self, features: RawRows) -> np.ndarray:
         """Raw samples, in the model's space."""
         if not self.has_only_neighborhoods:
             return self.preprocessor.transform(features)

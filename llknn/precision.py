@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from llknn.raw_rows import RawRows, dense
+
 # Rounding may take this share of a column's spread.
 _TOLERATED_SHARE = 1e-3
 # From here on, float32 does not even hold whole numbers.
@@ -14,11 +16,14 @@ def is_safe_in_float32(magnitude: float) -> bool:
     return bool(1e-6 < magnitude < 1e6)
 
 
-def needs_float64(rows: np.ndarray) -> bool:
+def needs_float64(rows: RawRows) -> bool:
     """Whether rounding would blur a column that lies far from zero, such as one of times."""
     if np.can_cast(rows.dtype, np.float32) or not len(rows):
         return False
-    rows = rows[:_PROBED_ROWS].astype(np.float64)
+    rows = rows[:_PROBED_ROWS]
+    if not isinstance(rows, np.ndarray):  # A column that holds a zero is not far from it.
+        rows = dense(rows[:, np.flatnonzero(rows.column_sums(rows.data != 0) == len(rows))])
+    rows = rows.astype(np.float64)
     # A gap takes a value of its own column, which leaves the column's range as it is.
     rows = np.where(np.isnan(rows), np.nan_to_num(np.fmin.reduce(rows, axis=0)), rows)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 RawRows: TypeAlias = "np.ndarray | SparseRows"
 
 BLOCK_VALUES = 1 << 20
+# Rows that are nearly empty still become dense ones in a model's space.
+MOST_SPARSE_BLOCK_ROWS = 1 << 14
 # Rows are sparse if no more than this share of their values is other than zero.
 SPARSE_SHARE = 1 / 3
 
@@ -43,14 +45,20 @@ def is_mostly_zeros(rows: RawRows) -> bool:
     return count_non_zeros(rows) <= SPARSE_SHARE * len(rows) * rows.shape[1]
 
 
+def squared_lengths(rows: RawRows, dtype: type | None = None) -> np.ndarray:
+    if isinstance(rows, np.ndarray):
+        return np.einsum("ij,ij->i", rows, rows, dtype=dtype)
+    return rows.row_sums(np.square(rows.data, dtype=dtype)).astype(dtype or rows.dtype)
+
+
 def joined(blocks: Iterable[RawRows]) -> RawRows:
     """One below the other: sparse if any of them is."""
     blocks = list(blocks)
     if all(isinstance(block, np.ndarray) for block in blocks):
         return np.concatenate(blocks)
-    from scipy.sparse import vstack
+    from llknn.sparse_rows import SparseRows
 
-    return sparse(blocks[0] if len(blocks) == 1 else vstack(list(map(sparse, blocks)), "csr"))
+    return sparse(blocks[0]) if len(blocks) == 1 else SparseRows.stacked(map(sparse, blocks))
 
 
 def dense_blocks(blocks: Iterable[RawRows]) -> Iterator[np.ndarray]:
@@ -64,7 +72,9 @@ def dense_blocks(blocks: Iterable[RawRows]) -> Iterator[np.ndarray]:
 
 def rows_a_block(rows: RawRows) -> int:
     """How many of them hold about `BLOCK_VALUES`."""
-    return max(1, BLOCK_VALUES * len(rows) // max(held_values(rows).size, len(rows), 1))
+    if isinstance(rows, np.ndarray):
+        return max(1, BLOCK_VALUES // rows.shape[1])
+    return min(max(1, BLOCK_VALUES * len(rows) // max(1, rows.nnz)), MOST_SPARSE_BLOCK_ROWS)
 
 
 def in_order(rows: RawRows, order: np.ndarray | None) -> RawRows:

@@ -17,6 +17,7 @@ SAME: Final = "same"
 ALL: Final = "all"
 RULES = ("vote", "mean")
 ALL_ROWS_SOLVERS = ("fista", "admm")
+COUNT_SCALES = ("tfidf", "cells")
 Auto: TypeAlias = Literal["auto"]
 Same: TypeAlias = Literal["same"]
 All: TypeAlias = Literal["all"]
@@ -143,9 +144,10 @@ class AskedSettings(AskedCoding, AskedReduction):
     )
     scale: str = setting(
         AUTO,
-        _one_of("none", "unit", "standard", "common", "robust", "learnt", AUTO),
+        _one_of("none", "unit", "standard", "common", "robust", "learnt", *COUNT_SCALES, AUTO),
         "Scale each row to unit length, or standardise each column; or, safe from outliers, scale "
-        "all columns in common, each by its own spread, or each by what it tells of the labels.",
+        "all columns in common, each by its own spread, or each by what it tells of the labels. "
+        "Counts of words have tfidf, and those of genes cells.",
         PREPROCESSING,
     )
     project: int | None = setting(
@@ -287,6 +289,8 @@ def ask_settings(values: Mapping[str, object], where: str = "the settings") -> A
         raise InputError("n_components and whiten need reduce pca or mfa, not reduce none")
     if asked.min_precision and not asked.calibration_rows:
         raise InputError("min_precision needs held-out rows, so calibration_rows cannot be 0")
+    if asked.scale in COUNT_SCALES and asked.shift:
+        raise InputError(f"scale {asked.scale} keeps zeros as they are, so shift must be 0")
     shapes_metric = asked.within_ridge not in (None, AUTO) or asked.between_power not in (0, AUTO)
     if asked.reduce in ("none", "mfa") and shapes_metric:
         raise InputError(f"within_ridge and between_power need reduce pca, not {asked.reduce}")
@@ -309,6 +313,12 @@ def for_rule(settings: AnySettings, rule: str) -> AnySettings:
     own: dict = {"beta": settings.mean_beta, "top_k": settings.mean_top_k} if rule == "mean" else {}
     changes = {name: value for name, value in own.items() if value != SAME}
     return replace(settings, **changes) if changes else settings
+
+
+def keeps_zeros(settings: AskedSettings | Settings) -> bool:
+    """Whether sparse rows can stay sparse until they are reduced."""
+    is_only_reduced = not settings.shift and settings.project is None and settings.reduce != "none"
+    return is_only_reduced and settings.scale in (AUTO, "none", "unit", "standard", *COUNT_SCALES)
 
 
 def has_metric(settings: Settings) -> bool:

@@ -1,5 +1,6 @@
 """Raw rows that are held as their non-zeros. `raw_rows` has what works on dense ones too."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,16 @@ class SparseRows(scipy.sparse.csr_array):
             rows.sum_duplicates()
         return rows
 
+    @classmethod
+    def stacked(cls, blocks: Iterable["SparseRows"]) -> "SparseRows":
+        # As plain ones, since `vstack` would take anything with a length for a list of blocks.
+        return cls(scipy.sparse.vstack(list(map(scipy.sparse.csr_array, blocks)), "csr"))
+
     def __len__(self) -> int:
         return self.shape[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        """NumPy would otherwise read it as a sequence, cell by cell."""
+        """NumPy's functions get it dense, which only a few rows can afford."""
         return np.asarray(self.toarray(), dtype)
 
     def with_values(self, values: np.ndarray) -> "SparseRows":

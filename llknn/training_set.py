@@ -2,20 +2,33 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import xxhash
 
 from llknn.held_out import Families
 from llknn.parallel import batches
+from llknn.raw_rows import (
+    SPARSE_SHARE,
+    RawRows,
+    count_non_zeros,
+    dense_blocks,
+    joined,
+    rows_a_block,
+    sparse,
+)
 
-_BLOCK_ELEMENTS = 1 << 20
+# Up to this width, dense arithmetic is exact and cheap enough, however many values are zeros.
+WIDEST_DENSE = 4096
+_PROBED_ROWS = 256
+# In a wider row that is mostly zeros, a digest reads only the other values.
+_WIDEST_DIGESTED = 1 << 16
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    read: Callable[[np.ndarray], Iterable[np.ndarray]]  # Ascending row numbers to blocks of rows.
+    read: Callable[[np.ndarray], Iterable[RawRows]]  # Ascending row numbers to blocks of rows.
     row_numbers: np.ndarray  # Those that belong to this set, ascending.
     labels: np.ndarray  # Their class indices.
     width: int
@@ -28,7 +41,7 @@ class TrainingSet:
     @classmethod
     def of_array(
         cls,
-        features: np.ndarray,
+        features: RawRows,
         labels: np.ndarray,
         n_classes: int,
         groups: np.ndarray | None = None,
@@ -42,11 +55,28 @@ class TrainingSet:
     def __len__(self) -> int:
         return len(self.row_numbers)
 
-    def blocks(self) -> Iterable[np.ndarray]:
+    def blocks(self) -> Iterable[RawRows]:
+        """As they are held."""
         return self.read(self.row_numbers)
 
-    def load(self) -> np.ndarray:
-        return np.concatenate(list(self.blocks()))
+    def dense_blocks(self) -> Iterable[np.ndarray]:
+        return dense_blocks(self.blocks())
+
+    def load(self) -> RawRows:
+        """Sparse if they are `is_sparse`, and else dense, however they are held."""
+        return joined(map(sparse, self.blocks()) if self.is_sparse else self.dense_blocks())
+
+    @cached_property
+    def non_zeros_a_row(self) -> float:
+        """In the first rows."""
+        first = self.row_numbers[:_PROBED_ROWS]
+        return sum(map(count_non_zeros, self.read(first))) / max(1, len(first))
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the rows are wide and mostly zeros, so that they must stay sparse."""
+        is_wide = self.width > WIDEST_DENSE and not self.categorical
+        return is_wide and self.non_zeros_a_row <= SPARSE_SHARE * self.width
 
     def subset(self, positions: np.ndarray) -> "TrainingSet":
         """The rows at these ascending positions."""
@@ -66,7 +96,7 @@ class TrainingSet:
             np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))
         )
 
-    def after(self, features: np.ndarray) -> "TrainingSet":
+    def after(self, features: RawRows) -> "TrainingSet":
         """`features` and then these rows. The caller gives the whole its labels."""
         numbers = np.arange(len(features) + len(self))
         return replace(self, read=partial(_read_joined, features, self), row_numbers=numbers)
@@ -80,8 +110,33 @@ class TrainingSet:
         return Families(np.asarray(self.with_digests().digests), self.groups)
 
 
-def row_digests(features: np.ndarray) -> np.ndarray:
-    """One number a row, equal for rows of equal values, whatever their type."""
+def row_digests(features: RawRows) -> np.ndarray:
+    """One number a row, equal for rows of equal values, whatever their type and their holding."""
+    if features.shape[1] <= _WIDEST_DIGESTED:
+        return _digests_of_all_values(features)
+    if isinstance(features, np.ndarray):
+        counts = np.count_nonzero(features, axis=1)
+    else:
+        counts = features.row_sums(features.data != 0)
+    is_sparse = counts <= SPARSE_SHARE * features.shape[1]
+    digests = np.empty(len(features), np.uint64)
+    digests[~is_sparse] = _digests_of_all_values(features[~is_sparse])
+    digests[is_sparse] = _digests_of_non_zeros(features[is_sparse])
+    return digests
+
+
+def _digests_of_non_zeros(features: RawRows) -> np.ndarray:
+    rows = sparse(features).astype(np.float64)
+    rows.eliminate_zeros()
+    pairs = np.column_stack([rows.indices, np.where(np.isnan(rows.data), np.nan, rows.data)])
+    by_row: list = np.split(pairs, rows.indptr[1:-1])
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, by_row), np.uint64, len(rows))
+
+
+def _digests_of_all_values(features: RawRows) -> np.ndarray:
+    if not isinstance(features, np.ndarray):
+        parts = map(_digests_of_all_values, dense_blocks([features]))
+        return np.concatenate([np.empty(0, np.uint64), *parts])
     with np.errstate(over="ignore"):
         rows = np.add(features, 0, dtype=np.float32, order="C")  # Adding 0 turns -0 into 0.
     if np.isnan(rows.min(initial=0)):  # A gap is a gap, whatever its bits.
@@ -99,12 +154,12 @@ def text_digests(values: Iterable[object]) -> np.ndarray:
     return np.fromiter((xxhash.xxh3_64_intdigest(str(v).encode()) for v in values), np.uint64)
 
 
-def _read_joined(first: np.ndarray, rest: TrainingSet, numbers: np.ndarray) -> Iterator[np.ndarray]:
+def _read_joined(first: RawRows, rest: TrainingSet, numbers: np.ndarray) -> Iterator[RawRows]:
     yield from _read_array(first, numbers[numbers < len(first)])
     yield from rest.read(rest.row_numbers[numbers[numbers >= len(first)] - len(first)])
 
 
-def _read_array(features: np.ndarray, numbers: np.ndarray) -> Iterator[np.ndarray]:
-    for part in batches(numbers, max(1, _BLOCK_ELEMENTS // features.shape[1])):
+def _read_array(features: RawRows, numbers: np.ndarray) -> Iterator[RawRows]:
+    for part in batches(numbers, rows_a_block(features)):
         is_consecutive = part[-1] - part[0] == len(part) - 1
         yield features[part[0] : part[-1] + 1] if is_consecutive else features[part]

@@ -11,9 +11,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from llknn.baselines.baseline import Baseline, Labelled
 from llknn.baselines.choosing import in_words, tuning_sample
+from llknn.errors import InputError
 from llknn.held_out import HeldOut
 from llknn.preprocessing.columns import ColumnEncoding
 from llknn.preprocessing.pca import gather
+from llknn.raw_rows import RawRows, dense
 from llknn.training_set import TrainingSet
 
 _MOST_CATEGORIES = 255  # scikit-learn's limit.
@@ -32,6 +34,11 @@ _SHAPES = (_Trees(31, 20, 1.0), _Trees(6, 5, 0.5), _Trees(63, 2, 0.2))
 
 
 def fit(training: TrainingSet, seed: int) -> Baseline:
+    if training.is_sparse:
+        raise InputError(
+            f"boosting takes no sparse rows, and these have {training.width:,} columns; "
+            "compare with logreg, svm or knn"
+        )
     numbered = partial(_with_numbered_categories, ColumnEncoding.fit(training))
     trees = _SHAPES[0]
     sample, folds = tuning_sample(training, seed)
@@ -41,7 +48,7 @@ def fit(training: TrainingSet, seed: int) -> Baseline:
         # More rows bear more rounds before they are overfitted.
         growth = np.sqrt(len(training) / (len(sample) - len(folds[0].judged)))
         trees = trees._replace(max_iter=min(2 * _MOST_ROUNDS, round(trees.max_iter * growth)))
-    rows = gather(map(numbered, training.blocks()), len(training))
+    rows = gather(map(numbered, training.dense_blocks()), len(training))
     model = _classifier(trees, training, seed).fit(_without_empty_columns(rows), training.labels)
     return Baseline(lambda raw: Labelled.by_estimator(model, numbered(raw)), in_words(trees))
 
@@ -79,9 +86,9 @@ def _grow(
     return best
 
 
-def _with_numbered_categories(encoding: ColumnEncoding, raw: np.ndarray) -> np.ndarray:
+def _with_numbered_categories(encoding: ColumnEncoding, raw: RawRows) -> np.ndarray:
     """Each category that llknn has a column for gets a number from 0. Any other is a gap."""
-    rows = raw.astype(np.float64)
+    rows = dense(raw).astype(np.float64)
     for column in np.unique(encoding.indicator_columns):
         codes = encoding.indicator_codes[encoding.indicator_columns == column][:_MOST_CATEGORIES]
         matches = rows[:, [column]].astype(np.float32) == codes

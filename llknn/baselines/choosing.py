@@ -88,7 +88,7 @@ def _choose(
                 break
         errors.update({(scaling, candidate): count for candidate, count in counts.items()})
 
-    for scaling in scalings_for(encoding.apply(sample.load()), with_angles=method.tries_angles):
+    for scaling in scalings_for(sample, encoding, with_angles=method.tries_angles):
         try_out(scaling, method.middling)
     scaling = min(errors, key=errors.__getitem__)[0]
     if not set(method.middling) <= set(method.grid):  # Then its errors set no bar for the grid.

@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 from llknn.baselines.baseline import Baseline, Labelled, Labeller
 from llknn.baselines.choosing import Method, fit_tuned
 from llknn.parallel import batches
+from llknn.raw_rows import dense, squared_lengths
 from llknn.training_set import TrainingSet
 
 # Beyond this many rows libsvm computes its own kernel, slowly, so it gets fewer columns.
@@ -71,8 +72,8 @@ class _Kernels:
 
     def __init__(self, rows: np.ndarray) -> None:
         self._rows = rows.astype(np.float32, copy=False)
-        self._squares = np.einsum("ij,ij->i", self._rows, self._rows)
-        self._products = self._rows @ self._rows.T
+        self._squares = squared_lengths(self._rows)
+        self._products = dense(self._rows @ self._rows.T)
         self._gram = np.empty(self._products.shape)
 
     def among_rows(self, gamma: float | None) -> np.ndarray:
@@ -81,7 +82,7 @@ class _Kernels:
 
     def to_rows(self, samples: np.ndarray, gamma: float | None) -> np.ndarray:
         samples = samples.astype(np.float32, copy=False)
-        products, squares = samples @ self._rows.T, np.einsum("ij,ij->i", samples, samples)
+        products, squares = dense(samples @ self._rows.T), squared_lengths(samples)
         return self._fill(np.empty(products.shape), products, squares, gamma)
 
     def _fill(

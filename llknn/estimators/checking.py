@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 
 from llknn.estimators.frames import InputColumns, holds_only_numbers, is_frame
 from llknn.precision import needs_float64
-from llknn.validation import as_rows
+from llknn.validation import as_raw_rows, as_rows
 
 _OPTIONS = {"accept_sparse": ["csr", "csc"], "ensure_all_finite": False}
 _PROBED_ROWS = 512
@@ -58,7 +58,7 @@ class TableEstimator(CheckingEstimator):
         else:
             X, y = check_X_y(self._read(frame, reset=reset), y, estimator=self, **_OPTIONS)
         check_classification_targets(y)
-        rows = as_rows(X, "X", may_have_gaps=True)
+        rows = as_raw_rows(X, "X")
         if reset:
             self._columns = replace(self._columns, in_float64=needs_float64(rows[:_PROBED_ROWS]))
         return self._columns.rounded(rows), y
@@ -69,7 +69,7 @@ class TableEstimator(CheckingEstimator):
             X = validate_data(self, X, reset=False, **_OPTIONS)
         else:
             X = self._read(frame, reset=False)
-        return self._columns.rounded(as_rows(X, "X", may_have_gaps=True))
+        return self._columns.rounded(as_raw_rows(X, "X"))
 
     def _frame_to_read(self, X: Any) -> Any:
         """`X` as a DataFrame, or None if it is plain numbers, which scikit-learn reads."""

@@ -43,6 +43,7 @@ class LLKNNClassifier(ClassifierMixin, TableEstimator, AskedSettings):
     training set, `B` holds only its nearest rows: see `neighbors`. A setting that is "auto" is
     chosen by a race on held-out training rows. The papers' model is `kernel="linear"`.
 
+    A sparse `X` stays sparse until it is reduced, and counts get scalings of their own.
     `X` may have gaps (NaN), which get the training rows' medians. In a DataFrame, columns of
     strings and of the dtype "category" are categories, and dates and free text are left out.
 

@@ -11,7 +11,8 @@ import numpy as np
 from llknn.errors import InputError
 from llknn.preprocessing.column_sample import ColumnSample
 from llknn.preprocessing.table_cells import as_text, codes_of_cells, number_or_gap
-from llknn.validation import as_rows
+from llknn.raw_rows import RawRows
+from llknn.validation import as_raw_rows
 
 _N_SAMPLED_ROWS = 1000
 
@@ -57,11 +58,11 @@ class InputColumns:
             warnings.warn(f"{fault}; they are left out", UserWarning, stacklevel=4)
         return cls(tuple(left_out), tuple(categorical), is_rounded=not holds_only_numbers(frame))
 
-    def rounded(self, rows: np.ndarray) -> np.ndarray:
+    def rounded(self, rows: RawRows) -> RawRows:
         if self.in_float64 or not self.is_rounded:
             return rows
         with np.errstate(over="ignore"):
-            return as_rows(rows.astype(np.float32, copy=False), "X", may_have_gaps=True)
+            return as_raw_rows(rows.astype(np.float32, copy=False), "X")
 
     def raw_rows(self, frame: Any) -> np.ndarray:
         used = np.delete(np.arange(frame.shape[1]), self.left_out).tolist()

@@ -40,7 +40,7 @@ class LLKNNClassifierCV(LLKNNClassifier):
     scoring : str, callable or None, default=None
         What to maximise, as in `GridSearchCV`. None is accuracy. A callable
         `scoring(estimator, X, y)` may call `predict`, `decision_function` and `predict_proba`
-        on that `X`, which is an array.
+        on that `X`, which is an array, or a sparse one for wide sparse rows.
 
     {parameters}
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from llknn.raw_rows import RawRows, dense
 from llknn.training_set import TrainingSet
 
 # The commonest categories get a column each. Any other is like one that was never seen: all zeros.
@@ -71,8 +72,13 @@ def _share_of(n_categorical: int) -> int:
     return int(np.clip(_MOST_INDICATORS // max(1, n_categorical), 8, _MOST_CATEGORIES))
 
 
-def _medians(sample: np.ndarray) -> np.ndarray:
+def _medians(sample: RawRows) -> np.ndarray:
     """The lower median of each column's values, or 0 where it has none."""
+    if not isinstance(sample, np.ndarray):
+        medians = np.zeros(sample.shape[1])
+        full = np.flatnonzero(2 * sample.column_sums(sample.data != 0) >= len(sample))
+        medians[full] = _medians(dense(sample[:, full]))
+        return medians
     in_order = np.sort(sample.T.copy(), axis=1)  # Gaps come last.
     n_values = len(sample) - np.isnan(in_order).sum(axis=1)
     middle = in_order[np.arange(len(in_order)), (n_values - 1) // 2]

@@ -4,21 +4,33 @@ from dataclasses import replace
 
 import numpy as np
 
+from llknn.errors import InputError
 from llknn.precision import is_safe_in_float32, needs_float64
 from llknn.preprocessing.columns import ColumnEncoding
 from llknn.preprocessing.fences import common_fences, robust_fences
 from llknn.preprocessing.metric import ClassScatter
 from llknn.preprocessing.mfa import fisher_directions
 from llknn.preprocessing.moments import Moments
-from llknn.preprocessing.pca import Components, components_of_scatter, gather, principal_components
+from llknn.preprocessing.pca import (
+    Components,
+    components_of_scatter,
+    gather,
+    principal_components,
+    rough_components,
+)
 from llknn.preprocessing.preprocessor import NARROW, Preprocessor, unit_length
+from llknn.preprocessing.sparse_pca import PASSES, ROUGH_PASSES, sparse_components
+from llknn.preprocessing.sparse_scaling import SparseScaling
 from llknn.preprocessing.warp import Warp
-from llknn.settings import Settings, has_metric
+from llknn.raw_rows import RawRows
+from llknn.settings import COUNT_SCALES, Settings, has_metric, keeps_zeros
 from llknn.training_set import TrainingSet
 
 # The fences and the warp are fitted on a sample: this many values, or else this many rows.
 _FENCE_VALUES, _WARP_VALUES, _FEWEST_SAMPLED_ROWS = 1 << 18, 1 << 23, 512
 _FINISHED_VALUES = 1 << 18
+# A sparse scaling and its PCA are fitted on a sample with about this many non-zeros.
+SPARSE_SAMPLE_VALUES = 1 << 25
 
 
 def fit_preprocessor(training: TrainingSet, settings: Settings) -> tuple[Preprocessor, np.ndarray]:
@@ -30,14 +42,20 @@ def pca_size(settings: Settings) -> int | None:
     return settings.mfa_pca if settings.reduce == "mfa" else settings.n_components
 
 
+def stays_sparse(training: TrainingSet, settings: Settings) -> bool:
+    return settings.scale in COUNT_SCALES or (keeps_zeros(settings) and training.is_sparse)
+
+
 # Here and below, what overflows is refused by name.
 @np.errstate(over="ignore", invalid="ignore")
 def first_steps(
     training: TrainingSet, settings: Settings, encoding: ColumnEncoding | None = None
 ) -> Preprocessor:
     """Those that a sample of the rows is enough for. An `encoding` saves fitting one."""
-    encoding = encoding or ColumnEncoding.fit(training)
     is_far_from_zero = training.width > NARROW and needs_float64(next(iter(training.blocks())))
+    if stays_sparse(training, settings):
+        return _sparse_steps(training, settings, in_float64=is_far_from_zero)
+    encoding = encoding or ColumnEncoding.fit(training)
     steps = Preprocessor(
         settings.shift,
         settings.power,
@@ -58,14 +76,31 @@ def first_steps(
     return replace(steps, lower=lower, upper=upper, offset=offset, spread=spread)
 
 
+def _sparse_steps(training: TrainingSet, settings: Settings, *, in_float64: bool) -> Preprocessor:
+    if training.categorical:
+        raise InputError(f"scale {settings.scale} is for counts, but some columns hold categories")
+    steps = Preprocessor(0, settings.power, unit_rows=False, in_float64=in_float64)
+    read, width = _sparse_sample(training).blocks, training.width
+    scaling = SparseScaling.fit(read, width, settings.scale, settings.power, steps.dtype_for(width))
+    offset = None if settings.reduce == "none" else scaling.centre
+    return replace(steps, sparse=scaling, offset=offset)
+
+
+def _sparse_sample(training: TrainingSet) -> TrainingSet:
+    n_rows = int(SPARSE_SAMPLE_VALUES / max(1, training.non_zeros_a_row))
+    return training.sample(max(_FEWEST_SAMPLED_ROWS, n_rows))
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def steps_before_pca(
     training: TrainingSet, settings: Settings, encoding: ColumnEncoding | None = None
 ) -> Preprocessor:
     front = first_steps(training, settings, encoding)
+    if front.sparse:
+        return _projected(front, settings)
     is_projected_for_pca = settings.project is not None and settings.reduce != "none"
     if settings.scale == "standard" or is_projected_for_pca:
-        moments = Moments.of(map(front.reduce, training.blocks()), as_matrix=False)
+        moments = Moments.of(map(front.reduce, training.dense_blocks()), as_matrix=False)
         # Centring first equals centring after the projection, and lets both maps fold into one.
         front = _centred(front, moments, settings)
     return _projected(_in_safe_range(front, training), settings)
@@ -77,8 +112,40 @@ def decompose(training: TrainingSet, settings: Settings) -> tuple[Preprocessor, 
     front = steps_before_pca(training, settings)
     if settings.reduce == "none":
         return front, None
-    blocks, width = map(front.reduce, training.blocks()), _width_after(front)
+    if front.sparse and front.matrix is None:
+        return front, _sparse_components(training, front, pca_size(settings), PASSES)
+    blocks, width = map(front.reduce, training.dense_blocks()), _width_after(front)
     return front, principal_components(blocks, len(training), width, pca_size(settings))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def roughly_reduced(
+    sample: TrainingSet, rows: RawRows, front: Preprocessor, settings: Settings
+) -> np.ndarray:
+    """`rows` after the `front` steps and a PCA of them that is good enough to rank settings by.
+
+    For a sparse `front`, they must be the `sample` that it was fitted on.
+    """
+    if settings.reduce == "none":
+        return front.reduce(rows)
+    if front.sparse and front.matrix is None:
+        components = _sparse_components(sample, front, pca_size(settings), ROUGH_PASSES)
+        reduced = _then(front, components, components.matrix(None, settings.whiten)).reduce(rows)
+    else:
+        scaled = front.reduce(rows)
+        components = rough_components(scaled, pca_size(settings))
+        reduced = (scaled - components.mean) @ components.matrix(None, settings.whiten)
+    return reduced.astype(np.float32, copy=False)
+
+
+def _sparse_components(
+    training: TrainingSet, front: Preprocessor, count: int | None, n_passes: int
+) -> Components:
+    """Of the rows after `front`, which has centred them."""
+    assert front.sparse and front.offset is not None
+    scaled = (front.sparse.apply(block, front.power) for block in _sparse_sample(training).blocks())
+    components = sparse_components(scaled, front.offset, count, n_passes)
+    return replace(components, mean=np.zeros_like(front.offset))
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -136,8 +203,9 @@ def lift_for(reduced: np.ndarray, settings: Settings) -> float | None:
 
 
 def _width_after(steps: Preprocessor) -> int:
-    assert steps.encoding
-    return steps.encoding.width if steps.matrix is None else steps.matrix.shape[1]
+    first = steps.encoding or steps.sparse
+    assert first
+    return first.width if steps.matrix is None else steps.matrix.shape[1]
 
 
 def _spread_of(steps: Preprocessor) -> np.ndarray:
@@ -163,7 +231,7 @@ def _in_safe_range(front: Preprocessor, training: TrainingSet) -> Preprocessor:
     """Rows end at unit length, so one common factor changes nothing but keeps squares finite."""
     if front.spread is not None:
         return front
-    first = front.reduce(next(iter(training.blocks())))
+    first = front.reduce(next(iter(training.dense_blocks())))
     magnitude = np.abs(first).max()
     if not magnitude or is_safe_in_float32(magnitude):
         return front

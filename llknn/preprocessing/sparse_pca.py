@@ -5,7 +5,7 @@ The last product gives Nyström's approximation of that matrix (Halko and others
 exact if the subspace is as large as the rows' rank.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -13,17 +13,19 @@ from llknn.errors import InputError
 from llknn.lapack import eigh
 from llknn.parallel import batches
 from llknn.preprocessing.pca import TOO_LARGE, Components, with_fixed_signs
+from llknn.raw_rows import MOST_SPARSE_BLOCK_ROWS
 from llknn.sparse_rows import SparseRows
 
 PASSES, ROUGH_PASSES = 4, 3
 EXTRA_DIRECTIONS = 16
-_ROWS_A_PRODUCT = 4096
+_ROWS_A_PRODUCT, _HELD_VALUES = 4096, 1 << 22
 
 
 def sparse_components(
-    blocks: Sequence[SparseRows], mean: np.ndarray, count: int | None, n_passes: int = PASSES
+    rows: Iterable[SparseRows], mean: np.ndarray, count: int | None, n_passes: int
 ) -> Components:
     """The first `count` components about the rows' `mean`, less those that are only rounding."""
+    blocks = list(_regrouped(rows))
     n_rows, width = sum(map(len, blocks)), len(mean)
     size = min((count or width) + EXTRA_DIRECTIONS, n_rows, width)
     rounding = 16 * np.finfo(mean.dtype).eps
@@ -45,7 +47,19 @@ def sparse_components(
     return with_fixed_signs(mean, values.astype(mean.dtype), axes, n_rows)
 
 
-def _times_scatter(blocks: Sequence[SparseRows], mean: np.ndarray, basis: np.ndarray) -> np.ndarray:
+def _regrouped(blocks: Iterable[SparseRows]) -> Iterator[SparseRows]:
+    """Join short blocks, so that each product outweighs adding it to the others."""
+    held: list[SparseRows] = []
+    for block in blocks:
+        held.append(block)
+        if sum(map(len, held)) >= MOST_SPARSE_BLOCK_ROWS or sum(b.nnz for b in held) > _HELD_VALUES:
+            yield SparseRows.stacked(held)
+            held = []
+    if held:
+        yield SparseRows.stacked(held)
+
+
+def _times_scatter(blocks: list[SparseRows], mean: np.ndarray, basis: np.ndarray) -> np.ndarray:
     product, centre, total = np.zeros_like(basis), mean @ basis, np.zeros(basis.shape[1])
     for block in blocks:
         along = block @ basis

@@ -14,7 +14,8 @@ import numpy as np
 from llknn.errors import InputError
 from llknn.preprocessing.pca import TOO_LARGE
 from llknn.preprocessing.power import shifted_power
-from llknn.raw_rows import RawRows, sparse
+from llknn.raw_rows import RawRows, held_values, sparse
+from llknn.settings import COUNT_SCALES
 from llknn.sparse_rows import SparseRows
 
 # PCA's matrix has a row for each slot. Where more columns occur, the commonest keep half of the
@@ -24,6 +25,8 @@ _NO_SLOT = -1
 # As Seurat and Scanpy are commonly run.
 _TOTAL, _VARIABLE_GENES, _EXPRESSION_BINS, _MOST_DEVIATIONS = 1e4, 2000, 20, 10
 _LEAST_PRESENT_SHARE = 0.01
+# Pixels are whole numbers with many zeros too, but the others are seldom this small.
+_LARGEST_MEDIAN_COUNT, _FEWEST_COUNT_COLUMNS = 8, 32
 
 ReadBlocks = Callable[[], Iterable[RawRows]]
 
@@ -49,7 +52,7 @@ class SparseScaling:
         found = _ColumnSums.of(blocks(), width)
         if not np.isfinite(found.squares).all():
             raise InputError(TOO_LARGE)
-        if scale in ("tfidf", "cells") and found.least < 0:
+        if scale in COUNT_SCALES and found.least < 0:
             raise InputError(f"scale {scale} is for counts, but the rows hold {found.least:g}")
         weights, frequencies = np.ones(width), found.frequencies
         if scale == "tfidf":
@@ -97,7 +100,7 @@ class SparseScaling:
     def _weighted(self, rows: SparseRows, present: np.ndarray | float = 1) -> SparseRows:
         """`present` is the share of each row that its gaps leave."""
         values = _per_total(rows, present) if self.scale == "cells" else rows.data
-        if self.scale in ("tfidf", "cells"):
+        if self.scale in COUNT_SCALES:
             values = np.copysign(np.log1p(np.abs(values)), values)
         values = values * self.weights[rows.indices]
         if self.scale == "cells":
@@ -106,6 +109,16 @@ class SparseScaling:
             squares = rows.row_sums(np.square(values, dtype=np.float64))
             values = _divided(rows.with_values(values), np.sqrt(squares / present))
         return rows.with_values(values)
+
+
+def are_counts(rows: RawRows) -> bool:
+    """Whether they look like counts of words or molecules: mostly zeros, else small and whole."""
+    values = held_values(rows)
+    values = values[np.abs(values) > 0]
+    if rows.shape[1] < _FEWEST_COUNT_COLUMNS or not 0 < 2 * len(values) < np.prod(rows.shape):
+        return False
+    are_whole = values.min() > 0 and (values == np.round(values)).all()
+    return bool(are_whole and np.median(values) <= _LARGEST_MEDIAN_COUNT)
 
 
 class _ColumnSums:

@@ -11,11 +11,14 @@ import numpy as np
 
 from llknn.defaults import COMPONENTS
 from llknn.definitions import SettingValue
-from llknn.settings import RULES, Settings
+from llknn.preprocessing.sparse_scaling import are_counts
+from llknn.raw_rows import RawRows, held_values, squared_lengths
+from llknn.settings import COUNT_SCALES, RULES, Settings
 
 Changes = dict[str, SettingValue]
 
 MORE_COMPONENTS = 512
+_COMPONENTS_FOR_CELLS = 50  # The usual number. Further ones are mostly the noise of sampling.
 # With more training rows than this, only tuning may double what the model costs.
 MOST_ROWS_FOR_MORE_COMPONENTS = 50_000
 # The leads, in standard errors, that a challenger needs: as a rule; over a holder with little to
@@ -39,12 +42,38 @@ class Candidates:
     width: int
     is_nonnegative: bool
     do_lengths_differ: bool
+    are_counts: bool
+    are_sparse: bool  # Then every candidate must keep zeros.
 
     @classmethod
-    def of(cls, sample: np.ndarray, n_rows: int, *, is_long: bool, is_linear: bool) -> "Candidates":
-        lengths = np.einsum("ij,ij->i", sample, sample, dtype=np.float64)
-        differ = bool(lengths.max() > _EQUAL_LENGTHS**2 * lengths.min())
-        return cls(is_long, is_linear, n_rows, sample.shape[1], bool(sample.min() >= 0), differ)
+    def of(
+        cls,
+        sample: RawRows,
+        n_rows: int,
+        *,
+        is_long: bool,
+        is_linear: bool,
+        are_sparse: bool,
+        may_be_counts: bool,
+    ) -> "Candidates":
+        lengths = squared_lengths(sample, np.float64)
+        return cls(
+            is_long,
+            is_linear,
+            n_rows,
+            width=sample.shape[1],
+            is_nonnegative=not (held_values(sample) < 0).any(),
+            do_lengths_differ=bool(
+                np.fmax.reduce(lengths) > _EQUAL_LENGTHS**2 * np.fmin.reduce(lengths)
+            ),
+            are_counts=may_be_counts and are_counts(sample),
+            are_sparse=are_sparse,
+        )
+
+    @property
+    def sparse_scale(self) -> str:
+        """The one from which a race of sparse rows starts."""
+        return "tfidf" if self.are_counts else "unit"
 
     @property
     def for_preprocessing(self) -> list[Step]:
@@ -53,6 +82,7 @@ class Candidates:
             return steps
         # Overlap would drown the differences between metrics. The coding is chosen again later.
         steps.append(Step(lambda _: [_AVERAGING], _LARGE_LEAD))
+        steps.append(Step(self._components_for_counts, lead=0))
         if not self.is_long:
             return [*steps, Step(self._metrics), Step(self._more_components, _LARGE_LEAD)]
         refining = self._ridges, self._stretches, self._scales, self._more_components
@@ -70,9 +100,15 @@ class Candidates:
     def _scalings(self, _: Settings) -> list[Changes]:
         # The square root evens out the skew of pixels, counts and rectified activations.
         power = 0.5 if self.is_nonnegative else 1.0
-        scalings = [(power, "common"), (1.0, "robust")]
-        scalings += [(power, "unit")] * (power != 1 or self.do_lengths_differ)
-        scalings += [(1.0, "learnt")] * self._can_learn_scale
+        if self.are_sparse:
+            scalings = [(power, "unit"), (1.0, "standard")]
+            scalings += [(power, "none")] * self.do_lengths_differ
+        else:
+            scalings = [(power, "common"), (1.0, "robust")]
+            scalings += [(power, "unit")] * (power != 1 or self.do_lengths_differ)
+            scalings += [(1.0, "learnt")] * self._can_learn_scale
+        if self.are_counts or (self.are_sparse and self.is_nonnegative):
+            scalings += [(1.0, scale) for scale in COUNT_SCALES]
         return [{"power": power, "scale": scale} for power, scale in scalings]
 
     @property
@@ -82,14 +118,15 @@ class Candidates:
         return is_offered and self.width <= max(self.n_rows, COMPONENTS)
 
     def _powers(self, holder: Settings) -> list[Changes]:
-        if not self.is_nonnegative or holder.scale == "learnt":  # It follows ranks.
+        if not self.is_nonnegative or holder.scale in ("learnt", *COUNT_SCALES):  # Ranks, or logs.
             return []
         if holder.power == 1:
             return [{"power": 0.5}] * self.is_long
         return [{"power": power} for power in (0.2, 1.0)]
 
     def _scales(self, holder: Settings) -> list[Changes]:
-        scales: list[Changes] = [{"scale": scale} for scale in ("common", "unit", "robust")]
+        names = ("unit", "none") if self.are_sparse else ("common", "unit", "robust")
+        scales: list[Changes] = [{"scale": scale} for scale in names]
         return [*scales, {"lift": not holder.lift}]
 
     def _metrics(self, holder: Settings) -> list[Changes]:
@@ -103,7 +140,15 @@ class Candidates:
     def _stretches(self, _: Settings) -> list[Changes]:
         return [{"between_power": power} for power in (0.0, 0.25, 0.5)]
 
-    def _more_components(self, _: Settings) -> list[Changes]:
+    def _components_for_counts(self, holder: Settings) -> list[Changes]:
+        """These are known to suit as a rule, so they need only be no worse."""
+        if holder.scale == "tfidf":  # Rare words tell much, and vary little.
+            return self._more_components(holder)
+        return [{"n_components": _COMPONENTS_FOR_CELLS}] if holder.scale == "cells" else []
+
+    def _more_components(self, holder: Settings) -> list[Changes]:
+        if holder.n_components == _COMPONENTS_FOR_CELLS:
+            return []
         is_offered = self.is_long or self.n_rows <= MOST_ROWS_FOR_MORE_COMPONENTS
         is_possible = min(self.n_rows, self.width) > COMPONENTS
         return [{"n_components": MORE_COMPONENTS}] if is_offered and is_possible else []

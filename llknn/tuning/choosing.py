@@ -15,7 +15,15 @@ from llknn.defaults import resolve
 from llknn.definitions import SettingValue
 from llknn.errors import InputError
 from llknn.parallel import Map
-from llknn.settings import AUTO, MFA, PREPROCESSING, AskedSettings, Settings, names_under
+from llknn.settings import (
+    AUTO,
+    MFA,
+    PREPROCESSING,
+    AskedSettings,
+    Settings,
+    keeps_zeros,
+    names_under,
+)
 from llknn.splits import Split
 from llknn.training_set import TrainingSet
 from llknn.tuning.candidates import Candidates, Step
@@ -112,7 +120,8 @@ class Chooser:
         steps_of = attrgetter("for_preprocessing")
         chosen = self._bound_winner(base, raced, left_open, steps_of, provisional=("alpha", "beta"))
         if left_open and not self._race.trials.parts:
-            chosen |= {name: _UNRACED[name] for name in left_open if name in _UNRACED}
+            unraced = _UNRACED | ({"scale": chosen.get("scale")} if self._are_sparse else {})
+            chosen |= {name: unraced[name] for name in left_open if name in unraced}
         return chosen
 
     def _bound_winner(
@@ -140,6 +149,8 @@ class Chooser:
         return {name: getattr(winner, name) for name in left_open}
 
     def _winner(self, asked: AskedSettings, free: list[str], steps: list[Step]) -> Settings:
+        if asked.scale == AUTO and self._are_sparse:
+            asked = replace(asked, scale=self._candidates.sparse_scale)
         holder = self._resolve(asked)
         for step in steps:
             askings = {holder: asked}
@@ -156,13 +167,30 @@ class Chooser:
 
     @cached_property
     def _candidates(self) -> Candidates:
-        rows, is_long = self._race.trials.encoded_rows(), self._search.is_tuning
-        return Candidates.of(rows, self._n_rows, is_long=is_long, is_linear=self._is_linear)
+        return Candidates.of(
+            self._race.trials.encoded_rows(),
+            self._n_rows,
+            is_long=self._search.is_tuning,
+            is_linear=self._is_linear,
+            are_sparse=self._are_sparse,
+            may_be_counts=not (self._first.shift or self._training.categorical),
+        )
+
+    @property
+    def _are_sparse(self) -> bool:
+        return keeps_zeros(self._first) and self._training.is_sparse
 
     @cached_property
     def _race(self) -> Race:
         search = self._search
         share, fewest, most, patience = _TUNING_EFFORT if search.is_tuning else _DEFAULT_EFFORT
         n_judged = min(max(int(share * self._n_rows), fewest), most)
-        trials = Trials(self._training, n_judged, search.judge, search.folds, self._first.seed)
+        trials = Trials(
+            self._training,
+            n_judged,
+            search.judge,
+            search.folds,
+            self._first.seed,
+            are_sparse=self._are_sparse,
+        )
         return Race(trials, search.spread, patience)

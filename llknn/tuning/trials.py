@@ -18,10 +18,16 @@ from llknn.errors import InputError
 from llknn.held_out import Families, HeldOut, hold_out
 from llknn.model import Model
 from llknn.preprocessing.columns import ColumnEncoding
-from llknn.preprocessing.fit import learnt_directions, lift_for, pca_size, steps_before_pca
+from llknn.preprocessing.fit import (
+    learnt_directions,
+    lift_for,
+    pca_size,
+    roughly_reduced,
+    steps_before_pca,
+)
 from llknn.preprocessing.metric import ClassScatter
-from llknn.preprocessing.pca import rough_components
 from llknn.preprocessing.preprocessor import Preprocessor
+from llknn.raw_rows import RawRows
 from llknn.settings import ALL, Settings, coding_key, preprocessing_key
 from llknn.solved import Solved
 from llknn.splits import Split, stratified_sample
@@ -55,11 +61,16 @@ class Trials:
         judge: Judge,
         folds: int | Sequence[Split] | None,
         seed: int,
+        *,
+        are_sparse: bool = False,
     ) -> None:
-        """`folds` is a number of them, or splits of `training`. With those, all rows are judged."""
+        """`folds` is a number of them, or splits of `training`. With those, all rows are judged.
+
+        Where the candidates `are_sparse`, zeros take no room, and the sample may be larger.
+        """
         self.judge, self._encoding = judge, ColumnEncoding.fit(training)
-        self.width = self._encoding.width
-        positions = _sampled_positions(training.labels, self.width, seed)
+        row_values = training.non_zeros_a_row if are_sparse else self._encoding.width
+        positions = _sampled_positions(training.labels, sample_size(row_values), seed)
         sample = training.subset(positions)
         self._features, self.labels = sample.load(), sample.labels
         self._sample = TrainingSet.of_array(
@@ -83,8 +94,10 @@ class Trials:
         self._spaces: LRUCache = LRUCache(n_folds)
         self._solves: LRUCache = LRUCache(len(self.parts))
 
-    def encoded_rows(self) -> np.ndarray:
-        return self._encoding.apply(self._features)
+    def encoded_rows(self) -> RawRows:
+        """Sparse rows have no categories, and keep their gaps."""
+        is_dense = isinstance(self._features, np.ndarray)
+        return self._encoding.apply(self._features) if is_dense else self._features
 
     @property
     def n_tried(self) -> int:
@@ -152,13 +165,8 @@ class Trials:
         fitted_on = self._sample
         if candidate.scale == "learnt":
             fitted_on = fitted_on.subset(self._kept(fold))
-        with np.errstate(over="ignore", invalid="ignore"):
-            rows = steps_before_pca(fitted_on, candidate, self._encoding).reduce(self._features)
-            if candidate.reduce == "none":
-                return rows
-            components = rough_components(rows, pca_size(candidate))
-        reduced = (rows - components.mean) @ components.matrix(None, candidate.whiten)
-        return reduced.astype(np.float32, copy=False)
+        front = steps_before_pca(fitted_on, candidate, self._encoding)
+        return roughly_reduced(self._sample, self._features, front, candidate)
 
     def _kept(self, fold: int) -> np.ndarray:
         return self._folds[fold].kept(len(self.labels))
@@ -169,12 +177,11 @@ def _key_to_pca(own: Settings) -> tuple[SettingValue, ...]:
     return own.shift, own.power, own.scale, own.project, own.reduce, pca_size(own), own.whiten
 
 
-def sample_size(width: int) -> int:
-    return int(np.clip(_MOST_VALUES // width, _FEWEST_ROWS, _MOST_ROWS))
+def sample_size(row_values: float) -> int:
+    return int(np.clip(_MOST_VALUES // max(1, row_values), _FEWEST_ROWS, _MOST_ROWS))
 
 
-def _sampled_positions(labels: np.ndarray, width: int, seed: int) -> np.ndarray:
-    n_rows = sample_size(width)
+def _sampled_positions(labels: np.ndarray, n_rows: int, seed: int) -> np.ndarray:
     if len(labels) <= n_rows:
         return np.arange(len(labels))
     sizes = np.bincount(labels)
