@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,7 +24,11 @@ _HINTS = (
     "takes_gaps",
     "label_kind",
     "kept_columns",
+    "genes",
+    "non_zeros",
 )
+COUNTS, NORMALISED = "raw counts", "normalised values"
+_MOST_ABSENT_GENES = 0.5  # As a share of the model's.
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Form:
     first_index: int | None = None  # The number of a libsvm file's first column.
     id_column: str | None = None
     group_column: str | None = None
-    vector_column: str | None = None  # The one column that held all the features.
+    vector_column: str | None = None  # The one column, or AnnData's matrix, that held them all.
     text_column: str | None = None  # The one whose texts were embedded.
     left_out: tuple[str, ...] = ()  # A table's unused columns.
     in_float64: bool = False  # Where float32 would blur the features.
@@ -48,6 +52,8 @@ class Form:
     takes_gaps: bool = False  # A model of format 1 has nothing to fill them with.
     label_kind: str | None = None  # NumPy's letter for the labels' type, if they came from Python.
     kept_columns: tuple[str, ...] = ()  # Those that a dataset also holds as text, for an export.
+    genes: str | None = None  # Where the columns are genes: `COUNTS` or `NORMALISED`.
+    non_zeros: float | None = None  # In the mean row, where a dataset holds only those.
 
     def to_json(self) -> dict[str, Any]:
         recipe = {} if self.recipe is None else msgspec.to_builtins(self.recipe)
@@ -80,15 +86,18 @@ def column_key(name: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", plain_name(name))
 
 
+def _positions(names: Sequence[str], wanted: Sequence[str], key: Callable[[str], str]) -> list[int]:
+    positions: dict[str, deque[int]] = defaultdict(deque)
+    for at, name in enumerate(names):
+        positions[key(name)].append(at)
+    return [positions[key(name)].popleft() if positions[key(name)] else -1 for name in wanted]
+
+
 def positions_by_name(
     names: Sequence[str], wanted: Sequence[str], source: object, *, can_fill: bool = False
 ) -> list[int]:
     """Where each training column is among `names`. Repeated names are matched in order."""
-    key = str if set(wanted) <= set(names) else column_key
-    positions: dict[str, deque[int]] = defaultdict(deque)
-    for at, name in enumerate(names):
-        positions[key(name)].append(at)
-    found = [positions[key(name)].popleft() if positions[key(name)] else -1 for name in wanted]
+    found = _positions(names, wanted, str if set(wanted) <= set(names) else column_key)
     if missing := [name for name, at in zip(wanted, found, strict=True) if at < 0]:
         raise InputError(
             f"{source} lacks {len(missing)} of the {len(wanted)} training columns, such as "
@@ -98,8 +107,23 @@ def positions_by_name(
     return found
 
 
+def _positions_of_genes(names: Sequence[str], wanted: Sequence[str], source: str) -> list[int]:
+    """Letter case counts, as it tells some genes apart."""
+    found = _positions(names, wanted, str)
+    if (n_absent := found.count(-1)) > _MOST_ABSENT_GENES * len(wanted):
+        raise InputError(
+            f"{source} lacks {n_absent:,} of the model's {len(wanted):,} genes, such as "
+            f"{wanted[found.index(-1)]!r}, and its own begin with {names[0]!r}; name them alike, "
+            "or fit on the genes that both have"
+        )
+    return found
+
+
 def column_order(test: Form, training: Form, source: str) -> np.ndarray | None:
-    """The test columns that line up with the training columns; None if they do already."""
+    """The test columns that line up with the training columns; None if they do already.
+
+    An absent gene has -1.
+    """
     if (
         test.recipe
         and training.recipe
@@ -116,9 +140,15 @@ def column_order(test: Form, training: Form, source: str) -> np.ndarray | None:
             f"{source} and the training data count libsvm indices from 0 and from 1; "
             "import both with --first-index 0"
         )
+    if test.genes and training.genes and test.genes != training.genes:
+        raise InputError(
+            f"{source} holds {test.genes} in {test.vector_column}, but the training data had "
+            f"{training.genes}; give --features a layer that is like it"
+        )
     order = None
     if test.columns and training.columns and test.columns != training.columns:
-        order = np.array(positions_by_name(test.columns, training.columns, source))
+        find = _positions_of_genes if training.genes and test.genes else positions_by_name
+        order = np.array(find(test.columns, training.columns, source))
     elif test.width != training.width:
         raise InputError(
             f"{source} has {test.width} columns, but the training data has {training.width}"

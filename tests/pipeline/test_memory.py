@@ -47,15 +47,14 @@ def test_what_cannot_fit_is_refused_with_the_figure(cli, files, monkeypatch):
         assert "200.00 MiB" in message
 
 
-@pytest.mark.parametrize(("command", "cause"), [("fit", "of memory"), ("import", "No space left")])
-def test_a_small_sparse_file_of_a_huge_matrix_is_refused_before_it_is_stored(
-    cli, tmp_path, monkeypatch, command, cause
+def test_a_small_sparse_file_of_a_huge_matrix_is_refused_only_if_it_must_be_dense(
+    cli, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(machine, "machine_memory", lambda: 16 << 30)
-    monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 50 << 30}))
     (tmp_path / "wide").write_text(
         "".join(f"{at % 2} {at + 1}:1 999999:1\n" for at in range(20_000))
     )
-    out = ["--out"] * (command == "fit") + [tmp_path / "out"]
-    assert cause in cli(command, tmp_path / "wide", *out, status=1).stderr
-    assert sum(map(len, contents(tmp_path / "out").values())) < 10_000
+    cli("import", tmp_path / "wide", tmp_path / "data")
+    assert sum(map(len, contents(tmp_path / "data").values())) < 1 << 20
+    dense = ["--scale", "robust", "--out", tmp_path / "out"]
+    assert "of memory" in cli("fit", tmp_path / "data", *dense, status=1).stderr

@@ -123,7 +123,11 @@ def _divide(
 
 
 def _units(
-    job: Evaluation, pairs: list[_PointOnSplit], splits: list[Split], columns: int, device: str
+    job: Evaluation,
+    pairs: list[_PointOnSplit],
+    splits: list[Split],
+    columns: memory.Columns,
+    device: str,
 ) -> list[Unit]:
     """One for each split and preprocessing."""
     sharing: dict[tuple[int, tuple], list[_PointOnSplit]] = {}

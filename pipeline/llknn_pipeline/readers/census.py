@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from llknn.raw_rows import RawRows
 from llknn_pipeline.form import Form
 
 _MOST_COUNTED = 10_000
@@ -14,7 +15,10 @@ class Census:
         self._codes = {at: np.empty(0, np.float32) for at in form.categorical}
         self._n_gaps = np.zeros(form.width, np.int64)
 
-    def count(self, features: np.ndarray, *, has_gaps: bool) -> None:
+    def count(self, features: RawRows, *, has_gaps: bool) -> None:
+        if not isinstance(features, np.ndarray):  # Then it has no categories.
+            np.add.at(self._n_gaps, features.indices[np.isnan(features.data)], 1)
+            return
         if has_gaps:
             self._n_gaps += np.isnan(features).sum(axis=0)
         for at, seen in self._codes.items():

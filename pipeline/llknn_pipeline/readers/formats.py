@@ -13,7 +13,7 @@ from llknn_pipeline.readers.arrays import idx, numpy_files, variables
 from llknn_pipeline.readers.arrays.array import Array, Variables
 from llknn_pipeline.readers.folders import Files
 from llknn_pipeline.readers.images.image_folder import holds_images
-from llknn_pipeline.readers.in_memory import HeldArray, HeldSource
+from llknn_pipeline.readers.in_memory import HeldSource, held_array
 from llknn_pipeline.readers.joining import join_parts, join_splits
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.readers.reading import NONE, Reading, ReadRequest
@@ -23,14 +23,15 @@ from llknn_pipeline.readers.tables import delimited, delimited_texts
 
 _ZARR_METADATA = {"zarr.json", ".zgroup", ".zarray"}
 _MOST_PROBED_PARTS = 20
+_EITHER_WAY = ("MATLAB", "Matrix Market")  # Their samples are as often columns as rows.
 _TABLES = ("text", "workbook", "DataFrame", *ARROW_FORMATS)
 _WITH_COLUMNS = (*_TABLES, *ARRAY_FORMATS)
 # The options that only some formats have a use for.
 _FORMATS_OF_OPTION = {
-    "features": _WITH_COLUMNS,
+    "features": (*_WITH_COLUMNS, "AnnData"),
     "exclude": (*_WITH_COLUMNS, "images", "folder"),
     "categories": _TABLES,
-    "keep_columns": _TABLES,
+    "keep_columns": (*_TABLES, "AnnData"),
     "header": ("text", "workbook"),
     "decimal": ("text", "workbook"),
     "delimiter": ("text",),
@@ -38,7 +39,7 @@ _FORMATS_OF_OPTION = {
     "sheet": ("workbook",),
     "samples_in": (*ARRAY_FORMATS, "array"),
     "first_index": ("libsvm",),
-    "fill_absent_chunks": ("Zarr", "HDF5"),
+    "fill_absent_chunks": ("Zarr", "HDF5", "AnnData"),
     "fill_absent_columns": _TABLES,
     "image_size": ("images",),
     "embed": ("images", *_TABLES),
@@ -56,8 +57,22 @@ def format_of(source: Source) -> str:
     if isinstance(source, HeldSource):
         return source.format
     if source.is_folder():
-        return "Zarr" if source.listing.keys() & _ZARR_METADATA else "folder"
-    return signatures.format_of_file(source)
+        kind = "Zarr" if source.listing.keys() & _ZARR_METADATA else "folder"
+    else:
+        kind = signatures.format_of_file(source)
+    return "AnnData" if _is_anndata(source, kind) else kind
+
+
+def _is_anndata(source: Source, kind: str) -> bool:
+    if kind == "HDF5":
+        from llknn_pipeline.readers.arrays import hdf5
+
+        return hdf5.is_anndata(source)
+    if kind == "Zarr":
+        from llknn_pipeline.readers.arrays import foreign_zarr
+
+        return foreign_zarr.is_anndata(source)
+    return False
 
 
 def formats_in(source: Source, options: ReadOptions) -> list[str]:
@@ -104,16 +119,24 @@ def read(source: Source, request: ReadRequest, opened: ExitStack) -> Reading:
 
         return spreadsheet.read(source, request)
     request.notes.append(kind)
+    if kind == "AnnData":
+        from llknn_pipeline.readers.arrays import anndata_parts, cells
+
+        return cells.read(anndata_parts.parts_of(source, request, opened), request, source)
     found = dict(variables_of(source, kind, request, opened))
     if kind == "IDX" and not request.options.labels and (labels := idx.labels_beside(source)):
         found |= idx.variables(labels, opened)
-    return variables.read(found, request, source, rows_first=kind != "MATLAB")
+    return variables.read(found, request, source, rows_first=kind not in _EITHER_WAY)
 
 
 def variables_of(source: Source, kind: str, request: ReadRequest, opened: ExitStack) -> Variables:
     fill_absent = request.options.fill_absent_chunks
     if isinstance(source, HeldSource):
-        return {"X": HeldArray(source.values)}
+        return {"X": held_array(source.values)}
+    if kind == "Matrix Market":
+        from llknn_pipeline.readers.arrays import sparse_array
+
+        return sparse_array.matrix_market_variables(source)
     if kind == "MATLAB":
         from llknn_pipeline.readers.arrays import matlab
 

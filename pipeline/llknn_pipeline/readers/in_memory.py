@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from llknn.errors import InputError
-from llknn_pipeline.readers.arrays.array import one_a_sample
+from llknn_pipeline.readers.arrays.array import Array, one_a_sample
 from llknn_pipeline.readers.reading import Role
 from llknn_pipeline.readers.source import Source, StandIn
 
@@ -35,6 +35,8 @@ class HeldSource(Source):
 
     @property
     def format(self) -> str:
+        if hasattr(self.values, "obs_names"):
+            return "AnnData"
         is_table = hasattr(self.values, "columns") or hasattr(self.values, "__arrow_c_stream__")
         return "DataFrame" if is_table else "array"
 
@@ -56,13 +58,19 @@ def as_location(given: Any, name: str | None = None) -> str:
     return StandIn(HeldSource(shown, shown, values=given))
 
 
-class HeldArray:
-    """As an `Array`, of which only the rows that are asked for are computed or made dense."""
+def held_array(values: Any) -> Array:
+    if not hasattr(values, "tocsr"):  # SciPy is not imported, as a small file needs none of it.
+        return _HeldArray(values)
+    from llknn_pipeline.readers.arrays.sparse_array import SparseArray
+
+    return SparseArray(values)
+
+
+class _HeldArray:
+    """Only the rows that are asked for are computed."""
 
     def __init__(self, values: Any) -> None:
-        if hasattr(values, "tocsr"):  # SciPy is not imported, as a small file needs none of it.
-            values = values.tocsr()
-        elif not hasattr(values, "compute_chunk_sizes"):
+        if not hasattr(values, "compute_chunk_sizes"):
             values = np.asarray(values)
         elif np.isnan(values.shape).any():
             values = values.copy().compute_chunk_sizes()

@@ -92,7 +92,7 @@ def join_splits(
             yield replace(block, is_test=True)
 
     n_rows = training.n_rows and test.n_rows and training.n_rows + test.n_rows
-    return Reading(training.form, blocks(), n_rows, training.n_rows)
+    return Reading(training.form, blocks(), n_rows, training.n_rows, training.is_sparse)
 
 
 def _has_labels(

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from llknn.raw_rows import RawRows
 from llknn_pipeline.chunking import rows_per_chunk
 from llknn_pipeline.form import Form
 from llknn_pipeline.readers.options import ReadOptions
@@ -53,7 +54,7 @@ class ReadRequest:
 class Block:
     """Consecutive rows, good and bad."""
 
-    features: np.ndarray  # (rows, width)
+    features: RawRows  # (rows, width)
     text: RowText
     place: Place
     faults: dict[int, str] = field(default_factory=dict)  # What is wrong with each bad row.
@@ -90,6 +91,7 @@ class Reading:
     blocks: Iterator[Block]
     n_rows: int | None = None  # Where the format tells it before the rows are read.
     n_train: int | None = None  # Likewise, in a source that holds both splits.
+    is_sparse: bool = False  # Its blocks are.
 
 
 def rows_per_block(width: int) -> int:

@@ -1,6 +1,7 @@
 """The checks that rows pass on their way into a store, whatever their format."""
 
 import unicodedata
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from llknn.errors import InputError
 from llknn.precision import needs_float64
 from llknn.preprocessing.table_cells import codes_of_cells
+from llknn.raw_rows import RawRows, held_values
 from llknn_pipeline.class_names import class_value
 from llknn_pipeline.form import Form
 from llknn_pipeline.readers.census import Census
@@ -52,12 +54,12 @@ class Screen:
     def passed(self, block: Block) -> Block:
         """The block's good rows, as float32 unless the first rows show that to be too coarse."""
         if not self._n_seen and not self._request.like and block.texts is None:
-            self.in_float64 = needs_float64(np.delete(block.features, list(block.faults), axis=0))
+            self.in_float64 = needs_float64(block.features[_good_rows(block, block.faults)])
         with np.errstate(over="ignore", invalid="ignore"):
             features = block.features.astype(np.float32, copy=False)
         self._note_label_gaps(block)
         faults = _empty_texts(block) | _missing_text(block, self._optional_roles)
-        is_finite = block.features.dtype.kind != "f" or np.isfinite(features).all()
+        is_finite = block.features.dtype.kind != "f" or np.isfinite(held_values(features)).all()
         if not is_finite:
             faults |= _non_finite(block, features, takes_gaps=self._takes_gaps)
         if self._header is not None:
@@ -76,7 +78,7 @@ class Screen:
         good = replace(block, features=features, text=text, faults={})
         if faults:
             self.skipped += [faults[row] for row in sorted(faults)]
-            good = good.taken(np.isin(np.arange(len(features)), list(faults), invert=True))
+            good = good.taken(_good_rows(block, faults))
         self._census.count(good.features, has_gaps=not is_finite)
         self._classes.update(good.text.get("labels", ()))
         if len(self._classes) > MAX_CLASSES:
@@ -137,16 +139,28 @@ def _notes_on_skipped(skipped: list[str]) -> list[str]:
     return notes
 
 
-def _non_finite(block: Block, features: np.ndarray, *, takes_gaps: bool) -> dict[int, str]:
-    is_bad = np.isinf(features) if takes_gaps else ~np.isfinite(features)
+def _good_rows(block: Block, faults: dict[int, str]) -> np.ndarray:
+    return np.isin(np.arange(len(block.features)), list(faults), invert=True)
+
+
+def _marked(features: RawRows, test: Callable[[np.ndarray], np.ndarray]) -> RawRows:
+    """Which values pass a `test` that zero does not."""
+    if isinstance(features, np.ndarray):
+        return test(features)
+    return features.with_values(test(features.data))
+
+
+def _non_finite(block: Block, features: RawRows, *, takes_gaps: bool) -> dict[int, str]:
+    is_bad = _marked(features, np.isinf if takes_gaps else lambda values: ~np.isfinite(values))
     faults = {}
-    for row in np.flatnonzero(is_bad.any(axis=1)).tolist():
-        column = int(is_bad[row].argmax())
+    for row in np.flatnonzero(is_bad.sum(axis=1)).tolist():
+        column = int(is_bad[[row]].nonzero()[1][0])
         is_gap = np.isnan(block.features[row, column])
         cause = "missing or NaN" if is_gap else "infinite or too large for float32"
         faults[row] = f"{block.place(row, column)}: the value is {cause}"
     if not block.has_columns:
-        for row in np.flatnonzero(np.isnan(features).all(axis=1)).tolist():
+        n_gaps = _marked(features, np.isnan).sum(axis=1)
+        for row in np.flatnonzero(n_gaps == features.shape[1]).tolist():
             faults[row] = f"{block.row(row)}: every value is missing or NaN"
     return faults
 

@@ -7,12 +7,13 @@ from llknn_pipeline.readers.arrays import idx
 from llknn_pipeline.readers.source import Source
 
 ARROW_FORMATS = ("Parquet", "Arrow", "JSON Lines", "ARFF")
-ARRAY_FORMATS = ("npy", "npz", "IDX", "MATLAB", "HDF5", "Zarr", "safetensors")
+ARRAY_FORMATS = ("npy", "npz", "IDX", "MATLAB", "HDF5", "Zarr", "safetensors", "Matrix Market")
 
 _BY_SUFFIX = {
     "workbook": (".xlsx", ".xlsm", ".xlsb", ".ods"),
     "MATLAB": (".mat",),
     "HDF5": (".h5", ".hdf5"),
+    "Matrix Market": (".mtx",),
     "Parquet": (".parquet", ".pq"),
     "Arrow": (".arrow", ".arrows", ".feather", ".ipc"),
     "JSON Lines": (".jsonl", ".ndjson"),
@@ -46,7 +47,7 @@ _BY_CONTENT = {
     b"CDF\x01": "a netCDF-3 file",
     b"CDF\x02": "a netCDF-3 file",
     b"$FL2": "an SPSS file",
-    b"%%MatrixMarket": "a Matrix Market file",
+    b"%%MatrixMarket": "Matrix Market",
     b"%PDF": "a PDF document",
     b"\x28\xb5\x2f\xfd": "a Zstandard-compressed file",
     b"\x1f\x8b": "a gzip file whose name does not end in .gz",

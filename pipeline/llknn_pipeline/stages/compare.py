@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from llknn.metrics import RuleTally
+from llknn.raw_rows import dense_blocks
 from llknn_pipeline.class_names import match_classes
 from llknn_pipeline.results import BaselineFigures
 from llknn_pipeline.stages.accuracies import of_margins, of_split, over_splits
@@ -56,6 +57,8 @@ def _label(run: Run, unit: Unit, name: str) -> _BaselineSummary:
     else:
         baseline = fit_baseline(name, training, unit.settings[0].seed)
     blocks = test.blocks_like(data.form, run.row_numbers(unit.split, "test"))
+    if not training.is_sparse:  # Then a block that is held sparse is made dense, in parts.
+        blocks = dense_blocks(blocks)
     labels, margins = Labelled.stack([baseline.label(block) for block in blocks])
     summary = _BaselineSummary(time.perf_counter() - began, baseline.description)
     predicted = match_classes(classes, run.classes)[labels]

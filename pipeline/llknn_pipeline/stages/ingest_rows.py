@@ -77,8 +77,8 @@ def write_rows(
         if request.like and request.options.fill_absent_columns and form.columns:
             form, blocks = with_absent_columns(form, blocks, request.like, request.notes)
         if selection and request.like:
-            column_order(form, request.like, source.shown)
-            blocks = map(selection.new_rows, blocks)
+            order = column_order(form, request.like, source.shown)
+            blocks = map(partial(selection.new_rows, order=order), blocks)
         # One thread writes each block, in order, while this one reads the next.
         for _ in map_ahead(partial(_write, writer), blocks, n_threads=1):
             pass
@@ -171,6 +171,9 @@ def _within_room(
     reading: Reading, source: Source, store: Store, intake: Intake, *, is_all_stored: bool
 ) -> Iterator[Block]:
     """The blocks, refused as soon as they are known to be too many for the memory or the disk."""
+    if reading.is_sparse:  # They take no more room than in the source.
+        yield from reading.blocks
+        return
     if reading.n_rows:
         intake.require_memory(reading.n_train or reading.n_rows, reading.form.width)
         if is_all_stored:

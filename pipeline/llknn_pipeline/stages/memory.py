@@ -5,6 +5,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from llknn import neighborhoods
 from llknn.defaults import KERNEL_ROWS, most_dimensions, planned
@@ -13,15 +14,20 @@ from llknn.model import FittedPoint
 from llknn.partitioned.cached_rows import LEAST_CACHE_BYTES, WINDOW_BYTES, bytes_a_row
 from llknn.partitioned.dividing import PART_BYTES, usual_cell_rows
 from llknn.preprocessing.columns import most_encoded_columns
+from llknn.preprocessing.fit import SPARSE_SAMPLE_VALUES
 from llknn.preprocessing.preprocessor import NARROW
-from llknn.settings import AUTO, RULES, AskedSettings, Settings, coding_key, for_rule
+from llknn.preprocessing.sparse_pca import EXTRA_DIRECTIONS
+from llknn.preprocessing.sparse_scaling import MOST_SLOTS
+from llknn.settings import AUTO, RULES, AskedSettings, Settings, coding_key, for_rule, keeps_zeros
 from llknn.solvers.dictionary import GRAM_BYTES
 from llknn.solvers.plan import Plan
 from llknn.training_rows import TrainingRows
+from llknn.training_set import WIDEST_DENSE
 from llknn.tuning import trials
 from llknn.tuning.candidates import MORE_COMPONENTS, MOST_ROWS_FOR_MORE_COMPONENTS
 from llknn_cluster import ProcessMemory
 from llknn_pipeline.form import Form
+from llknn_pipeline.stages.partitioned import survey
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.parts import Cache
 
@@ -34,8 +40,16 @@ _ROW_FACTS_BYTES = 48
 # A code's non-zero once it is ranked, and how many of them a code seldom exceeds.
 _RANKED_ENTRY_BYTES, _NON_ZEROS, _NEIGHBORHOOD_NON_ZEROS = 64, 500, 50
 # As in `llknn.baselines`, which takes a second to import.
+_BASELINE_SAMPLE_ROWS = 10_000
 _BASELINE_FOLD_ROWS, _SVM_CACHE_BYTES, _LARGE_SVM_CACHE_BYTES = 8000, 200 << 20, 1000 << 20
+# Boosting holds each value in float64, twice while it is binned, and as its bin; a score and two
+# derivatives for each row and class; and histograms for each column, and trees for each class.
+_BOOSTING_VALUE_BYTES, _BOOSTING_SCORE_BYTES = 17, 16
+_BOOSTING_COLUMN_BYTES, _BOOSTING_CLASS_BYTES = 400_000, 7_000_000
 _FLOAT32, _FLOAT64 = 4, 8
+_NON_ZERO_BYTES = 8  # A value and its column.
+# A raw column's entries in a sparse scaling, and in the sums that it is fitted from.
+_SCALING_COLUMN_BYTES, _SUMS_COLUMN_BYTES = 16, 96
 # A covariance matrix in float64 with its product and its copy in float32, then the eigenvectors
 # and twice their size as LAPACK's workspace.
 _DECOMPOSITION_BYTES_AN_ENTRY = _FLOAT64 + 5 * _FLOAT32
@@ -51,20 +65,52 @@ _KEYS_BYTES = 32
 AnySettings = AskedSettings | Settings
 
 
+class Columns(NamedTuple):
+    width: int  # The most that the features have once their categories are encoded.
+    n_raw: int  # Before that.
+    non_zeros: float | None = None  # In the mean row, where the rows are wide and held sparse.
+
+
+def columns_of(form: Form) -> Columns:
+    width = most_encoded_columns(form.width, len(form.categorical))
+    return Columns(width, form.width, form.non_zeros if form.width > WIDEST_DENSE else None)
+
+
+def _as_columns(columns: Columns | int) -> Columns:
+    """A plain number is of dense columns, with no categories."""
+    return columns if isinstance(columns, Columns) else Columns(columns, columns)
+
+
 @dataclass(frozen=True)
 class Shape:
     n_rows: int  # Training rows.
     columns: int  # Before preprocessing.
     dimensions: int  # After it.
+    non_zeros: float | None = None  # In a raw row, if those stay sparse.
 
     @classmethod
-    def before_fit(cls, n_rows: int, columns: int, settings: AnySettings) -> "Shape":
-        return cls(n_rows, columns, most_dimensions(settings, n_rows, columns))
+    def before_fit(cls, n_rows: int, columns: Columns | int, settings: AnySettings) -> "Shape":
+        width, _, non_zeros = _as_columns(columns)
+        dimensions = most_dimensions(settings, n_rows, width)
+        return cls(n_rows, width, dimensions, non_zeros if keeps_zeros(settings) else None)
 
+    @classmethod
+    def of_model(cls, stored: ModelStore) -> "Shape":
+        shape = cls.before_fit(stored.n_rows, columns_of(stored.form), stored.points[0].settings)
+        return replace(shape, dimensions=stored.width)
 
-def columns_of(form: Form) -> int:
-    """The most that the features have once their categories are encoded."""
-    return most_encoded_columns(form.width, len(form.categorical))
+    @property
+    def scaled_columns(self) -> int:
+        """Those that PCA gets."""
+        if self.non_zeros is None:
+            return self.columns
+        return min(self.columns, MOST_SLOTS, int(self.n_rows * self.non_zeros))
+
+    @property
+    def raw_row_bytes(self) -> int:
+        if self.non_zeros is None:
+            return _FLOAT32 * self.columns
+        return int(_NON_ZERO_BYTES * self.non_zeros)
 
 
 def bare_rows_bytes(n_rows: int, width: int) -> int:
@@ -95,8 +141,8 @@ def _rows_bytes(shape: Shape, settings: AnySettings) -> int:
     # PCA keeps 1.5 times the dimensions for MFA to choose from.
     dimensions = shape.dimensions * (2.5 if settings.reduce == "mfa" else 1)
     rows = shape.n_rows * (_FLOAT32 * dimensions + _ROW_FACTS_BYTES)
-    matrix = 0 if settings.reduce == "none" else _FLOAT64 * shape.columns * dimensions
-    return int(rows + matrix)
+    matrix = 0 if settings.reduce == "none" else _FLOAT64 * shape.scaled_columns * dimensions
+    return int(rows + matrix + _SCALING_COLUMN_BYTES * shape.columns * bool(shape.non_zeros))
 
 
 def _dictionary_bytes(shape: Shape, settings: AnySettings, plan: Plan | None) -> int:
@@ -183,6 +229,8 @@ def _preprocessing_bytes(shape: Shape, settings: AnySettings) -> int:
     columns = settings.project or shape.columns
     if settings.reduce == "none":
         decomposition = 0
+    elif shape.non_zeros:
+        decomposition = _sparse_pca_bytes(shape)
     elif shape.n_rows >= columns:
         decomposition = _DECOMPOSITION_BYTES_AN_ENTRY * columns**2
     else:
@@ -192,6 +240,13 @@ def _preprocessing_bytes(shape: Shape, settings: AnySettings) -> int:
     n_copies = 5 if settings.reduce == "mfa" else 1
     reduced = n_copies * _FLOAT32 * shape.n_rows * shape.dimensions
     return projection + decomposition + reduced
+
+
+def _sparse_pca_bytes(shape: Shape) -> int:
+    scaled_sample = min(shape.n_rows * shape.raw_row_bytes, _NON_ZERO_BYTES * SPARSE_SAMPLE_VALUES)
+    n_directions = shape.dimensions + EXTRA_DIRECTIONS
+    basis_product_and_its_part = 3 * _FLOAT32 * shape.scaled_columns * n_directions
+    return scaled_sample + basis_product_and_its_part + _SUMS_COLUMN_BYTES * shape.columns
 
 
 def calibration_bytes(shape: Shape, points: Sequence[AnySettings]) -> int:
@@ -218,8 +273,8 @@ def changed_model_bytes(old: ModelStore, n_added: int) -> int:
         asked = planned(old.asked, n_rows, len(old.classes), "cpu")
         shape = raced_shape(Shape.before_fit(n_rows, columns, asked), asked)
         new_model = model_bytes(shape, [asked]) + fit_bytes(shape, [asked])
-        return old_rows + bare_rows_bytes(old.n_rows, columns) + new_model
-    shape, points = Shape(n_rows, columns, old.width), [old.points[0].settings]
+        return old_rows + old.n_rows * shape.raw_row_bytes + new_model
+    shape, points = replace(Shape.of_model(old), n_rows=n_rows), [old.points[0].settings]
     return old_rows + model_bytes(shape, points) + calibration_bytes(shape, points)
 
 
@@ -239,16 +294,16 @@ def least_fit_bytes(
     return needed, advice(points, n_rows, columns)
 
 
-def is_partitioned(n_rows: int, columns: int, points: Sequence[AnySettings]) -> bool:
+def is_partitioned(n_rows: int, columns: Columns | int, points: Sequence[AnySettings]) -> bool:
     """The papers' MFA and random projection are fitted in one place."""
-    width = most_dimensions(points[0], n_rows, columns)
+    width = Shape.before_fit(n_rows, columns, points[0]).dimensions
     can_be = all(map(_has_neighborhoods, points)) and points[0].reduce != "mfa"
     return (
         can_be and points[0].project is None and bare_rows_bytes(n_rows, width) > PARTITIONED_BYTES
     )
 
 
-def advice(points: Sequence[AnySettings], n_rows: int, columns: int) -> str:
+def advice(points: Sequence[AnySettings], n_rows: int, columns: Columns | int) -> str:
     """What to do about a model that must be in memory, if its size is what needs so much."""
     if not is_partitioned(
         n_rows, columns, [replace(points[0], neighbors=1, reduce="pca", project=None)]
@@ -268,6 +323,10 @@ def advice(points: Sequence[AnySettings], n_rows: int, columns: int) -> str:
 def partitioned_fit_bytes(shape: Shape, settings: AnySettings) -> int:
     """What the largest task of a partitioned fit holds."""
     moments = 3 * _DECOMPOSITION_BYTES_AN_ENTRY * shape.columns**2 * (settings.reduce != "none")
+    if shape.non_zeros:  # There are no moments. A sample is read, joined and cut into blocks.
+        n_sampled = min(survey.SPARSE_SAMPLE_ROWS, survey.SPARSE_SAMPLE_VALUES / shape.non_zeros)
+        sample = replace(shape, n_rows=min(shape.n_rows, int(n_sampled)))
+        moments = 3 * sample.n_rows * sample.raw_row_bytes + _preprocessing_bytes(sample, settings)
     measuring = MEASURING_CACHE_BYTES + 2 * WINDOW_BYTES + _index_of_cells_bytes(shape)
     return _READING_BYTES + max(
         _race_bytes(shape, settings), moments, _PART_COPIES * PART_BYTES, measuring
@@ -326,31 +385,57 @@ def _race_bytes(shape: Shape, settings: AnySettings) -> int:
     """What choosing the settings holds. That is over before the model is made."""
     if AUTO not in (settings.power, settings.scale, settings.alpha, settings.gamma):
         return 0
-    n_rows = min(shape.n_rows, trials.sample_size(shape.columns))
-    real = _FLOAT64 if shape.columns <= NARROW else _FLOAT32
-    raw_scaled_and_centred = 4 * real * n_rows * shape.columns
+    n_rows = min(shape.n_rows, trials.sample_size(shape.non_zeros or shape.columns))
+    if shape.non_zeros:
+        sample = replace(shape, n_rows=n_rows)
+        raw_scaled_and_centred = 2 * n_rows * shape.raw_row_bytes + _sparse_pca_bytes(sample)
+    else:
+        real = _FLOAT64 if shape.columns <= NARROW else _FLOAT32
+        raw_scaled_and_centred = 4 * real * n_rows * shape.columns
     reduced = _FLOAT32 * n_rows * shape.dimensions
     return raw_scaled_and_centred + min(trials.CACHED_BYTES, 8 * reduced) + 6 * reduced
 
 
-def baseline_bytes(name: str, n_rows: int, columns: int, n_classes: int) -> int:
+def baseline_bytes(name: str, n_rows: int, columns: Columns, n_classes: int) -> int:
     """What the task of one baseline holds."""
-    rows = (_FLOAT32 + _FLOAT64) * n_rows * columns
-    reduced = Shape.before_fit(n_rows, columns, AskedSettings())
-    own = 0
+    shape, fixed = (
+        Shape.before_fit(n_rows, columns, AskedSettings()),
+        _SCIKIT_LEARN_BYTES + _READING_BYTES,
+    )
+    if name == "knn3":
+        shape = raced_shape(shape, AskedSettings())
+        copy_of_its_rows = bare_rows_bytes(n_rows, shape.dimensions)
+        return fixed + _rows_bytes(shape, AskedSettings()) + _index_bytes(shape) + copy_of_its_rows
+    raw_row = shape.raw_row_bytes if shape.non_zeros else _FLOAT32 * columns.n_raw
+    raw_sample = min(n_rows, _BASELINE_SAMPLE_ROWS) * raw_row
+    if name == "boosting":  # It refuses sparse rows before it reads them.
+        return (
+            fixed
+            + raw_sample
+            + _boosting_bytes(n_rows, columns.n_raw, n_classes) * (not shape.non_zeros)
+        )
+
+    rows_and_the_librarys_copy, own = 3 * n_rows * shape.raw_row_bytes, 0
     if name == "svm":
-        own = _svm_bytes(n_rows)
+        rows_by_class = n_rows * shape.raw_row_bytes
+        own = rows_by_class + _svm_bytes(n_rows)
     elif name == "logreg":
         scores_and_gradients = 4 * _FLOAT64 * n_rows * n_classes
-        history_of_weights = 32 * _FLOAT64 * columns * n_classes
+        history_of_weights = 32 * _FLOAT64 * shape.scaled_columns * n_classes
         own = scores_and_gradients + history_of_weights
     elif name == "src":
         lasso = [AskedSettings(kernel="linear", alpha=0, solver="working-set")]
-        own = model_bytes(reduced, lasso) + fit_bytes(reduced, lasso)
-        own += solve_bytes(reduced, lasso, None)
-    elif name == "knn3":
-        own = _preprocessing_bytes(reduced, AskedSettings())
-    return _SCIKIT_LEARN_BYTES + _READING_BYTES + rows + own
+        own = model_bytes(shape, lasso) + fit_bytes(shape, lasso) + solve_bytes(shape, lasso, None)
+    return fixed + raw_sample + rows_and_the_librarys_copy + own
+
+
+def _boosting_bytes(n_rows: int, n_columns: int, n_classes: int) -> int:
+    values, scores = (
+        _BOOSTING_VALUE_BYTES * n_rows * n_columns,
+        _BOOSTING_SCORE_BYTES * n_rows * n_classes,
+    )
+    histograms, trees = _BOOSTING_COLUMN_BYTES * n_columns, _BOOSTING_CLASS_BYTES * n_classes
+    return values + scores + histograms + trees
 
 
 def _svm_bytes(n_rows: int) -> int:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from llknn.raw_rows import in_order
 from llknn.training_set import row_digests, text_digests
 from llknn_pipeline.readers.reading import Block
 from llknn_pipeline.stages.history import History
@@ -39,11 +40,13 @@ class Selection:
         self._done_files = keys[~is_new]
         return is_new
 
-    def new_rows(self, block: Block) -> Block:
-        """The rows to keep of a screened block, which has ids and the model's column order."""
+    def new_rows(self, block: Block, order: np.ndarray | None) -> Block:
+        """The rows to keep of a screened block, which has ids. `order` is its `column_order`."""
         block = block.taken(self.may_want(block.text["ids"]))
-        # A text is known by itself, so that an old one need not be embedded.
-        values = row_digests(block.features) if block.texts is None else text_digests(block.texts)
+        if block.texts is None:
+            values = row_digests(in_order(block.features, order))
+        else:  # A text is known by itself, so that an old one need not be embedded.
+            values = text_digests(block.texts)
         keys = row_keys(block.text["ids"], values)
         if block.file_digests is not None:  # Only runs of format 1 know an image by its features.
             by_file = row_keys(block.text["ids"], block.file_digests)

@@ -1,4 +1,4 @@
-"""The dataset store: features chunked by whole rows, with labels, ids and groups."""
+"""The dataset store: dense or sparse features, with labels, ids and groups."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from llknn.parallel import batches
+from llknn.raw_rows import RawRows, dense_blocks, in_order
 from llknn.training_set import text_digests
 from llknn_pipeline.chunking import rows_per_chunk
 from llknn_pipeline.class_names import respelled, sort_classes
@@ -16,6 +17,7 @@ from llknn_pipeline.stores.arrays import ChunkCodec, array_metadata
 from llknn_pipeline.stores.digests import fingerprint
 from llknn_pipeline.stores.manifests import DatasetManifest
 from llknn_pipeline.stores.request import DataIdentity
+from llknn_pipeline.stores.sparse_matrix import SparseReader, SparseWriter, holds_sparse, read_rows
 from llknn_pipeline.stores.store import Rows, Store, open_store, write_group
 from llknn_pipeline.stores.text_columns import RepeatedText, SpooledText
 from llknn_pipeline.stores.texts import TEXTS, put_texts
@@ -58,19 +60,22 @@ class Dataset:
     def test_row_numbers(self) -> np.ndarray:
         return np.arange(self.n_train or 0, self.n_rows)
 
-    def features(self, rows: Rows = slice(None)) -> np.ndarray:
-        return self.store.read("features", rows)
+    def features(self, rows: Rows = slice(None)) -> RawRows:
+        return read_rows(self.store, "features", rows)
 
-    def feature_blocks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+    def feature_blocks(self, rows: np.ndarray) -> Iterator[RawRows]:
         """The features of `rows` (ascending), one stored chunk at a time."""
+        if holds_sparse(self.store, "features"):
+            yield from SparseReader(self.store, "features").blocks(rows)
+            return
         chunk = rows // rows_per_chunk(4 * self.form.width)
         for part in np.split(rows, np.flatnonzero(np.diff(chunk)) + 1) if len(rows) else []:
             yield self.features(part)
 
-    def blocks_like(self, form: Form, rows: np.ndarray) -> Iterator[np.ndarray]:
+    def blocks_like(self, form: Form, rows: np.ndarray) -> Iterator[RawRows]:
         """`feature_blocks`, with the columns in the order of the training data's `form`."""
         order = column_order(self.form, form, self.location)
-        return (block if order is None else block[:, order] for block in self.feature_blocks(rows))
+        return (in_order(block, order) for block in self.feature_blocks(rows))
 
     def labels(self, rows: Rows = slice(None)) -> np.ndarray:
         """Indices into `classes`."""
@@ -109,6 +114,7 @@ class DatasetWriter:
         self._store = store
         self._pending: list[np.ndarray] = []
         self._n_written = 0
+        self._sparse: SparseWriter | None = None  # If the first rows are sparse.
         self._repeated: dict[str, RepeatedText] = {}  # Labels and groups.
         self._ids: SpooledText | None = None
         self._kept: defaultdict[int, SpooledText] = defaultdict(SpooledText)
@@ -117,7 +123,7 @@ class DatasetWriter:
 
     def append(
         self,
-        features: np.ndarray,
+        features: RawRows,
         file_digests: np.ndarray | None = None,
         kept: Sequence[Sequence[str]] = (),
         texts: Sequence[str] | None = None,
@@ -140,9 +146,19 @@ class DatasetWriter:
             self._texts.extend(texts)
             self._n_characters += sum(map(len, texts))
             self._file_digests.append(text_digests(texts))
-        if features.size:
-            self._pending.append(_by_rows(features))
-            self._flush(features.shape[1], last=False)
+        if all(features.shape):
+            self._append_features(features)
+
+    def _append_features(self, features: RawRows) -> None:
+        if not (self._n_written or self._pending or isinstance(features, np.ndarray)):
+            self._sparse = SparseWriter(self._store, "features", features.shape[1], features.dtype)
+        if self._sparse:
+            self._sparse.append(features)
+            self._n_written += len(features)
+            return
+        for block in dense_blocks([features]):
+            self._pending.append(_by_rows(block))
+            self._flush(block.shape[1], last=False)
 
     def store_texts(self) -> np.ndarray:
         """Write all the texts now, for the tasks that embed them. Returns the digest of each."""
@@ -158,9 +174,7 @@ class DatasetWriter:
 
     def finish(self, form: Form, notes: list[str], n_train: int | None = None) -> Dataset:
         """Write the rest, and last the store's manifest, with whatever the caller has set in it."""
-        self._flush(form.width, last=True)
-        dtype = "f8" if form.in_float64 else "f4"
-        self._store.declare("features", *_feature_layout(self._n_written, form.width, dtype))
+        form = replace(form, non_zeros=self._finish_features(form))
         if "labels" in self._repeated and self._n_written:
             classes, labels = _as_classes(*self._repeated["labels"].collected(), n_train)
             self._store.put("labels", labels, ("row",))
@@ -191,6 +205,16 @@ class DatasetWriter:
         manifest.form, manifest.notes = form.to_json(), notes
         self._store.finish(digest)
         return Dataset(self._store)
+
+    def _finish_features(self, form: Form) -> float | None:
+        """Returns `Form.non_zeros`."""
+        if self._sparse:
+            self._sparse.finish()
+            return max(1, self._sparse.n_values) / self._n_written
+        self._flush(form.width, last=True)
+        dtype = "f8" if form.in_float64 else "f4"
+        self._store.declare("features", *_feature_layout(self._n_written, form.width, dtype))
+        return None
 
     def _flush(self, width: int, *, last: bool) -> None:
         n_pending = sum(map(len, self._pending))

@@ -5,13 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from llknn.raw_rows import BLOCK_VALUES, RawRows, joined, sparse
+from llknn.raw_rows import BLOCK_VALUES, MOST_SPARSE_BLOCK_ROWS, RawRows, joined, sparse
 from llknn_pipeline.stores.arrays import ChunkCodec, array_metadata
 from llknn_pipeline.stores.store import Rows, Store
 
 _CHUNK_VALUES = BLOCK_VALUES
-# Rows that are nearly empty still become dense ones in a model's space.
-_MOST_BLOCK_ROWS = 1 << 14
 
 
 def holds_sparse(store: Store, name: str) -> bool:
@@ -40,7 +38,9 @@ class SparseReader:
         starts = self._store.read(f"{self._name}/indptr", slice(rows[0], rows[-1] + 2))
         data, indices = (_Runs(self._store, f"{self._name}/{n}") for n in ("data", "indices"))
         rows = rows - rows[0]
-        ends = np.diff(starts[rows] // _CHUNK_VALUES + np.arange(len(rows)) // _MOST_BLOCK_ROWS)
+        ends = np.diff(
+            starts[rows] // _CHUNK_VALUES + np.arange(len(rows)) // MOST_SPARSE_BLOCK_ROWS
+        )
         for part in np.split(rows, np.flatnonzero(ends) + 1):
             own = starts[part[0] : part[-1] + 2]
             run = int(own[0]), int(own[-1])

@@ -182,6 +182,11 @@ class Store(Generic[Kind]):
     def read(self, name: str, rows: Rows = slice(None)) -> np.ndarray:
         """A run of rows, or those with ascending numbers. Each chunk must match its digest."""
         codec = self._codec(name)
+        if isinstance(rows, slice) and (run := range(*rows.indices(codec.shape[0]))):
+            chunk, first = divmod(run.start, codec.chunk_rows)
+            if first == 0 and run.step == 1 and len(run) <= codec.chunk_rows:  # No need to count.
+                content = self._read_file(f"{name}/{codec.key(chunk)}")
+                return codec.decode(chunk, content)[: len(run)]
         wanted = np.arange(*rows.indices(codec.shape[0])) if isinstance(rows, slice) else rows
         chunk_of, within = np.divmod(wanted, codec.chunk_rows)
         starts = np.flatnonzero(np.diff(chunk_of, prepend=-1))

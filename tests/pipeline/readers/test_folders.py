@@ -136,7 +136,6 @@ def test_a_zipped_table(tmp_path, name):
     [
         ("a.json", FRAME.to_json(orient="records"), "a JSON document"),
         ("a.txt", FRAME.to_json(indent=2), "a JSON document"),
-        ("a.mtx", "%%MatrixMarket matrix coordinate real general\n1 1 1\n1 1 2\n", "Matrix Market"),
         ("a.csv", "<!DOCTYPE html><p>Sign in, 1, 2</p>", "HTML"),
         ("a.db", b"SQLite format 3\0", "SQLite"),
         ("a.bin", np.arange(99, dtype="f4").tobytes(), "no known format"),

@@ -14,7 +14,10 @@ _VALUES_A_PART = 1 << 20
 
 
 class Array(Protocol):
-    """Indexed only as `[...]`, `[start:stop]` or `[..., start:stop]`, so that it can stream."""
+    """Indexed only as `[...]`, `[start:stop]` or `[..., start:stop]`, so that it can stream.
+
+    One that has `n_non_zeros` too gives its slices as SciPy's sparse matrices.
+    """
 
     @property
     def shape(self) -> tuple[int, ...]: ...

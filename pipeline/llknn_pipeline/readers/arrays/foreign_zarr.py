@@ -17,17 +17,23 @@ from llknn_pipeline.readers.names import listed
 from llknn_pipeline.readers.source import Source
 
 
+def open_group(source: Source) -> zarr.Group:
+    return zarr.open_group(SourceStore(source), mode="r", use_consolidated=False)
+
+
+def is_anndata(source: Source) -> bool:
+    return not _is_array(source) and open_group(source).attrs.get("encoding-type") == "anndata"
+
+
 def variables(source: Source, *, fill_absent: bool) -> dict[str, Unpacked]:
-    store = SourceStore(source)
-    if ".zarray" in source.listing or _is_v3_array(source):
-        nodes = {"": zarr.open_array(store, mode="r")}
+    if _is_array(source):
+        nodes = {"": zarr.open_array(SourceStore(source), mode="r")}
     else:
-        group = zarr.open_group(store, mode="r", use_consolidated=False)
-        members = sorted(group.members(max_depth=None))
+        members = sorted(open_group(source).members(max_depth=None))
         nodes = {name: node for name, node in members if isinstance(node, zarr.Array)}
     return {
         name or source.plain_name.stem: Unpacked(
-            node, _attributes(node), partial(_require_whole, node, source, name, fill_absent)
+            node, _attributes(node), partial(require_whole, node, source, name, fill_absent)
         )
         for name, node in nodes.items()
     }
@@ -46,7 +52,7 @@ def _attributes(array: zarr.Array) -> dict[str, Any]:
     return attributes
 
 
-def _require_whole(array: zarr.Array, source: Source, name: str, fill_absent: bool) -> None:
+def require_whole(array: zarr.Array, source: Source, name: str, fill_absent: bool) -> None:
     """Zarr reads a lost chunk as the fill value."""
     shown = source / name if name else source
     if "pickle" in repr((array.filters, array.compressors)).lower():
@@ -63,8 +69,8 @@ def _require_whole(array: zarr.Array, source: Source, name: str, fill_absent: bo
         )
 
 
-def _is_v3_array(source: Source) -> bool:
-    if "zarr.json" not in source.listing:
-        return False
+def _is_array(source: Source) -> bool:
+    if ".zarray" in source.listing or "zarr.json" not in source.listing:
+        return ".zarray" in source.listing
     with (source / "zarr.json").open() as stream:
         return json.load(stream).get("node_type") == "array"

@@ -14,20 +14,29 @@ from llknn_pipeline.readers.source import Source
 _ONLY_A_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 
 
-def variables(source: Source, opened: ExitStack, *, fill_absent: bool) -> dict[str, Unpacked]:
+def open_file(source: Source, opened: ExitStack) -> h5py.File:
     given = source.location if source.is_plain_file else opened.enter_context(source.open())
-    file = opened.enter_context(h5py.File(given, "r"))
+    return opened.enter_context(h5py.File(given, "r"))
+
+
+def is_anndata(source: Source) -> bool:
+    with ExitStack() as opened:
+        return str(open_file(source, opened).attrs.get("encoding-type")) == "anndata"
+
+
+def variables(source: Source, opened: ExitStack, *, fill_absent: bool) -> dict[str, Unpacked]:
+    file = open_file(source, opened)
     names: list[str] = []
     file.visit(names.append)
     return {
-        name: Unpacked(node, node.attrs, partial(_require_whole, node, source, fill_absent))
+        name: Unpacked(node, node.attrs, partial(require_whole, node, source, fill_absent))
         for name in names
         if isinstance(node := file[name], h5py.Dataset) and node.shape is not None
         if not str(node.attrs.get("NAME", "")).lstrip("b'").startswith(_ONLY_A_DIMENSION.decode())
     }
 
 
-def _require_whole(array: h5py.Dataset, source: Source, fill_absent: bool) -> None:
+def require_whole(array: h5py.Dataset, source: Source, fill_absent: bool) -> None:
     """HDF5 reads whatever was never written, or cannot be found, as the fill value."""
     if array.is_virtual:
         _require_sources(array, source)

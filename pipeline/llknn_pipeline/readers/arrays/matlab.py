@@ -10,21 +10,9 @@ from pymatreader import read_mat
 from scipy import sparse
 
 from llknn_pipeline.readers.arrays.array import Array
+from llknn_pipeline.readers.arrays.sparse_array import SparseArray
 from llknn_pipeline.readers.names import suggests_features
 from llknn_pipeline.readers.source import Source
-
-
-class _Densified:
-    """A sparse matrix, made dense a slice at a time."""
-
-    def __init__(self, matrix: Any) -> None:
-        self._rows, self._columns = sparse.csr_array(matrix), sparse.csc_array(matrix)
-        self.shape, self.dtype = matrix.shape, matrix.dtype
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        if isinstance(key, tuple):
-            return self._columns[:, key[-1]].toarray()
-        return (self._rows if key is Ellipsis else self._rows[key]).toarray()
 
 
 def variables(source: Source) -> dict[str, Array]:
@@ -47,7 +35,7 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Array]]:
             if not field.startswith(("__", "#")):
                 yield from _flattened(f"{name}/{field}".lstrip("/"), inner)
     elif sparse.issparse(value):
-        yield name, _Densified(value)
+        yield name, SparseArray(value)
     else:
         # A cell array of unequal parts is no array.
         with suppress(ValueError):

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.lib import format as npy
 
 from llknn.errors import InputError
+from llknn_pipeline.readers.arrays.array import Variables
 from llknn_pipeline.readers.arrays.raw_array import RawArray
 from llknn_pipeline.readers.options import ReadOptions
-from llknn_pipeline.readers.signatures import not_read
 from llknn_pipeline.readers.source import Source
+
+_SPARSE_PLACES = {"indptr", "row", "coords", "offsets"}  # One for each of SciPy's layouts.
 
 
 def npy_variables(source: Source, opened: ExitStack) -> dict[str, RawArray]:
@@ -21,13 +23,15 @@ def npy_variables(source: Source, opened: ExitStack) -> dict[str, RawArray]:
     return {source.plain_name.stem: _array(stream, source, is_compressed)}
 
 
-def npz_variables(source: Source, opened: ExitStack) -> dict[str, RawArray]:
+def npz_variables(source: Source, opened: ExitStack) -> Variables:
     archive = opened.enter_context(zipfile.ZipFile(opened.enter_context(source.open())))
     members = {name[:-4]: name for name in archive.namelist() if name.endswith(".npy")}
     if not members:
         raise InputError(f"{source} is an archive with no arrays; unpack it, and give its content")
-    if {"format", "indptr"} <= members.keys() or {"format", "row", "col"} <= members.keys():
-        raise not_read(source, "a SciPy sparse matrix")
+    if {"format", "shape", "data"} < members.keys() and members.keys() & _SPARSE_PLACES:
+        from llknn_pipeline.readers.arrays import sparse_array
+
+        return sparse_array.npz_variables(source)
     return {
         name: _array(opened.enter_context(archive.open(member)), f"{source}, {name!r}", True)
         for name, member in members.items()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from llknn.errors import InputError
+from llknn.raw_rows import RawRows, dense, sparse
 from llknn_pipeline.form import Form
 from llknn_pipeline.readers import names
 from llknn_pipeline.readers.arrays.array import Array, Variables, is_matrix
@@ -28,7 +29,7 @@ _MAX_ALIGNED_BYTES = 256 << 20
 def read(
     variables: Variables, request: ReadRequest, source: Source, *, rows_first: bool
 ) -> Reading:
-    """`rows_first` is false for MATLAB, where samples are as often columns as rows."""
+    """`rows_first` is false for MATLAB and Matrix Market, whose samples are often columns."""
     options = request.options
     for pattern in () if request.like else options.exclude:  # New data may well lack a variable.
         if not any(names.is_excluded(name, [pattern]) for name in variables):
@@ -82,7 +83,8 @@ def _read_split(
     if len(shape) == 1 and not text:
         raise InputError(f"{source}: {choice.features_name!r} is a vector; save it as a matrix")
     width = math.prod(sample_shape)
-    check_width(width, source)
+    step, stays_sparse = _blocking(choice.features, n_rows, width, in_rows)
+    check_width(width, source, is_sparse=stays_sparse)
     way = "rows" if in_rows else "columns"
     request.notes.append(f"features: {choice.described_features}, samples in {way}")
     if unused := [name for name in variables if name not in choice.used]:
@@ -96,19 +98,34 @@ def _read_split(
     )
 
     def blocks() -> Iterator[Block]:
-        features, step = choice.features, _block_length(choice.features, width, in_rows)
         if not n_rows:
             yield Block(np.empty((0, width)), text, counted_from_zero(source, 0))
         for start in range(0, n_rows, step):
             rows = slice(start, min(start + step, n_rows))
-            values = features[rows] if in_rows else np.moveaxis(features[..., rows], -1, 0)
+            values = _samples(choice.features, rows, width, in_rows)
             yield Block(
-                np.reshape(values, (-1, width)),
+                values if stays_sparse else dense(values),
                 {role: column[rows] for role, column in text.items()},
                 counted_from_zero(f"{source}, {choice.features_name!r}", start),
             )
 
-    return Reading(form, blocks(), n_rows)
+    return Reading(form, blocks(), n_rows, is_sparse=stays_sparse)
+
+
+def _samples(features: Array, rows: slice, width: int, in_rows: bool) -> RawRows:
+    values = features[rows] if in_rows else features[..., rows]
+    if hasattr(features, "n_non_zeros"):
+        return sparse(values if in_rows else values.T)
+    return np.reshape(values if in_rows else np.moveaxis(values, -1, 0), (-1, width))
+
+
+def _blocking(features: Array, n_rows: int, width: int, in_rows: bool) -> tuple[int, bool]:
+    """The rows of a block, and whether it stays sparse."""
+    if not hasattr(features, "n_non_zeros"):
+        return _block_length(features, max(1, width), in_rows), False
+    from llknn_pipeline.readers.arrays.sparse_array import block_rows
+
+    return block_rows(n_rows, width, features.n_non_zeros)
 
 
 def _samples_are_rows(

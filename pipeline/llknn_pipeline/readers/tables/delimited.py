@@ -46,7 +46,7 @@ def read(source: Source, request: ReadRequest) -> Reading:
 
     def blocks() -> Iterator[Block]:
         opening = table.block(rows)
-        has_gaps = bool(np.isnan(opening.features).any(axis=0)[table.layout.number_places].any())
+        has_gaps = bool(np.isnan(opening.features[:, table.layout.number_places]).any())
         yield opening
         yield from map_ahead(partial(_read_piece, table, delimiter, has_gaps), pieces, _N_THREADS)
 

@@ -3,14 +3,17 @@
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from llknn.errors import InputError
+from llknn.raw_rows import dense
+from llknn.sparse_rows import SparseRows
 from llknn_pipeline.form import Form
+from llknn_pipeline.readers.arrays.sparse_array import block_rows
 from llknn_pipeline.readers.limits import check_width
 from llknn_pipeline.readers.reading import (
     NONE,
@@ -19,7 +22,6 @@ from llknn_pipeline.readers.reading import (
     Reading,
     ReadRequest,
     RowText,
-    rows_per_block,
 )
 from llknn_pipeline.readers.source import Source
 
@@ -50,7 +52,9 @@ def read(source: Source, request: ReadRequest, pieces: Iterator[tuple[int, str]]
             f"{source} has index 0, but its columns were to start at 1; give --first-index 0"
         )
     width = like.width if like else highest + 1 - first
-    check_width(width, source)
+    n_rows = sum(len(part.numbers) for part in parts)
+    step, stays_sparse = block_rows(n_rows, width, sum(part.values.nnz for part in parts))
+    check_width(width, source, is_sparse=stays_sparse)
     request.notes.append(f"libsvm, indices from {first}")
     if highest >= first + width:
         if like and like.first_index is None:
@@ -61,9 +65,13 @@ def read(source: Source, request: ReadRequest, pieces: Iterator[tuple[int, str]]
     is_labelled = request.options.labels != NONE and (
         request.labelled or any(any(part.labels) for part in parts)
     )
-    blocks = (block for part in parts for block in _blocks(part, first, width, is_labelled, source))
-    n_rows = sum(len(part.numbers) for part in parts)
-    return Reading(Form(width, first_index=first), blocks, n_rows)
+    columns = slice(first, first + width)
+    blocks = (
+        block for part in parts for block in _blocks(part, columns, step, is_labelled, source)
+    )
+    if not stays_sparse:
+        blocks = (replace(block, features=dense(block.features)) for block in blocks)
+    return Reading(Form(width, first_index=first), blocks, n_rows, is_sparse=stays_sparse)
 
 
 def _parse_piece(text: str, first_line: int) -> _Lines:
@@ -114,15 +122,14 @@ def _fault(line: str) -> str | None:
 
 
 def _blocks(
-    part: _Lines, first: int, width: int, is_labelled: bool, source: Source
+    part: _Lines, columns: slice, step: int, is_labelled: bool, source: Source
 ) -> Iterator[Block]:
-    part.values.resize(len(part.numbers), first + width)
-    step = rows_per_block(width)
+    part.values.resize(len(part.numbers), columns.stop)
     for start in range(0, len(part.numbers), step):
         rows = slice(start, start + step)
 
         def place(row: int, column: int | None, numbers: list[int] = part.numbers[rows]) -> str:
-            cell = "" if column is None else f", column {column + first}"
+            cell = "" if column is None else f", column {column + columns.start}"
             return f"{source}, row {numbers[row]}{cell}"
 
         faults = {
@@ -131,4 +138,4 @@ def _blocks(
             if start <= row < start + step
         }
         text: RowText = {"labels": part.labels[rows]} if is_labelled else {}
-        yield Block(part.values[rows, first:].toarray(), text, place, faults)
+        yield Block(SparseRows.of(part.values[rows, columns]), text, place, faults)

@@ -9,6 +9,7 @@ import numpy as np
 
 from llknn.parallel import Map
 from llknn.partitioned import dividing
+from llknn.preprocessing.pca import gather
 from llknn.preprocessing.preprocessor import Preprocessor
 from llknn.search.probing import CellFinder
 from llknn.training_set import TrainingSet
@@ -37,7 +38,8 @@ def find_cells(
     shuffle: Shuffle, source: TrainingSource, found: Survey, steps: ReadSteps, spread: Map
 ) -> Callable[[], Destinations]:
     (regions,) = spread(partial(_find_regions, shuffle, steps, source.n_rows), [found.sample])
-    sent = list(spread(partial(_send_sample, shuffle, steps, regions), enumerate(found.for_cells)))
+    send = partial(_send_sample, shuffle, steps, regions, source.form.width)
+    sent = list(spread(send, enumerate(found.for_cells)))
     # A bucket is about one region, as k-means takes time in the square of its size.
     mean_rows = sum(piece.n_rows for piece in found.for_cells) / len(sent[0].pieces)
     buckets = plan_buckets(sent, math.ceil(2 * mean_rows))
@@ -54,17 +56,18 @@ def cells_of_model(location: str, digest: str) -> Destinations:
 
 def _find_regions(shuffle: Shuffle, steps: ReadSteps, n_rows: int, sample: TrainingSet) -> Piece:
     def work(_: Store) -> Iterator[_Rows]:
-        rows = steps().transform_alike(sample.load())
+        rows = gather(map(steps().transform_alike, sample.blocks()), len(sample))
         yield _Rows(dividing.centres_in_order(rows, dividing.region_count(n_rows, rows.shape[1])))
 
     return shuffle.once("regions", work).pieces[0]
 
 
 def _send_sample(
-    shuffle: Shuffle, steps: ReadSteps, regions: Piece, sampled: tuple[int, Piece]
+    shuffle: Shuffle, steps: ReadSteps, regions: Piece, width: int, sampled: tuple[int, Piece]
 ) -> Written:
     def work(_: Store) -> Iterator[_Rows]:
-        rows = steps().transform_alike(shuffle.read_joined([sampled[1]], Sampled).features)
+        raw = shuffle.read_joined([sampled[1]], Sampled).rows(width)
+        rows = steps().transform_alike(raw)
         (centres,) = shuffle.read_joined([regions], _Rows)
         nearest = CellFinder(centres).nearest(rows, 1)[:, 0]
         return (_Rows(rows[own]) for own in in_groups(nearest, len(centres), len(centres)))

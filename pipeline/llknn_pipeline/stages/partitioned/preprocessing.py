@@ -1,7 +1,8 @@
 """The second pass: the preprocessing.
 
 The settings, the fences, the warp, the metric and the lift come from a sample, and the centre,
-the standard deviations and PCA from every row's moments.
+the standard deviations and PCA from every row's moments. Rows that stay sparse have no room for a
+scatter matrix, so all of their preprocessing comes from the sample.
 """
 
 from collections.abc import Iterator
@@ -10,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llknn.preprocessing.fit import complete, decompose_by_moments, first_steps
+from llknn.preprocessing.fit import complete, decompose, decompose_by_moments, first_steps
 from llknn.preprocessing.moments import Moments
 from llknn.preprocessing.preprocessor import Preprocessor
+from llknn.raw_rows import dense_blocks
 from llknn.settings import Settings
 from llknn.training_set import TrainingSet
 from llknn.tuning.choosing import choose_settings
@@ -54,9 +56,13 @@ def resolve_on_sample(shuffle: Shuffle, sample: TrainingSet, asked: AskedPoints)
 def slice_moments(
     shuffle: Shuffle, source: TrainingSource, resolved: Resolved, number: int
 ) -> Moments:
+    if resolved.first_steps.sparse:
+        return Moments(np.ones(1), np.empty(0), np.empty(0))  # Of no columns.
+
     def work(_: Store) -> Iterator[Moments]:
         dataset, row_numbers = source.open(number)
-        blocks = map(resolved.first_steps.reduce, dataset.blocks_like(source.form, row_numbers))
+        raw = dense_blocks(dataset.blocks_like(source.form, row_numbers))
+        blocks = map(resolved.first_steps.reduce, raw)
         yield Moments.of(blocks, as_matrix=resolved.points[0].reduce != "none")
 
     return next(shuffle.read(shuffle.once(f"moments-{number}", work).pieces, Moments))
@@ -65,7 +71,10 @@ def slice_moments(
 def fit_steps(shuffle: Shuffle, sample: TrainingSet, resolved: Resolved, moments: Moments) -> Piece:
     def work(_: Store) -> Iterator[_Steps]:
         settings = resolved.points[0]
-        decomposed = decompose_by_moments(sample, settings, resolved.first_steps, moments)
+        if resolved.first_steps.sparse:
+            decomposed = decompose(sample, settings)
+        else:
+            decomposed = decompose_by_moments(sample, settings, resolved.first_steps, moments)
         steps = complete(sample, settings, *decomposed)[0]
         lift = None if steps.lift is None else np.array([steps.lift])
         yield _Steps(steps.offset, steps.spread, steps.matrix, lift)

@@ -8,17 +8,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llknn.parallel import Map
-from llknn.training_set import TrainingSet
+from llknn.parallel import Map, batches
+from llknn.raw_rows import RawRows, joined, rows_a_block
+from llknn.sparse_rows import SparseRows
+from llknn.training_set import WIDEST_DENSE, TrainingSet
 from llknn_pipeline.stages.partitioned.source import TrainingSource
 from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written
 from llknn_pipeline.stores.store import Store
 
 _RARE_CLASSES = 4  # Of each slice, which are sure of a row in the sample.
+# The sample of wide sparse rows also gives their PCA, so it is larger: up to these sizes.
+SPARSE_SAMPLE_ROWS, SPARSE_SAMPLE_VALUES = 100_000, 1 << 24
 
 
 class Sampled(NamedTuple):
-    features: np.ndarray
+    """Dense `features`; or sparse rows, as arrays that can be joined end to end."""
+
+    features: np.ndarray | None = None
+    lengths: np.ndarray | None = None
+    values: np.ndarray | None = None
+    columns: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, rows: RawRows) -> "Sampled":
+        if isinstance(rows, np.ndarray):
+            return cls(rows)
+        return cls(None, np.diff(rows.indptr), rows.data, rows.indices)
+
+    def rows(self, width: int) -> RawRows:
+        if self.lengths is None:
+            return np.asarray(self.features)
+        starts = np.r_[0, np.cumsum(self.lengths)].astype(np.int32)
+        return SparseRows((self.values, self.columns, starts), shape=(len(self.lengths), width))
 
 
 class _Facts(NamedTuple):
@@ -45,6 +66,9 @@ def survey(
     spread: Map,
 ) -> Survey:
     """`shares` are those of the rows that the two samples take."""
+    if shares[0] and source.form.non_zeros and source.form.width > WIDEST_DENSE:
+        n_sampled = min(SPARSE_SAMPLE_ROWS, SPARSE_SAMPLE_VALUES / source.form.non_zeros)
+        shares = max(shares[0], n_sampled / source.n_rows), shares[1]
     task = partial(_survey_slice, shuffle, source, shares)
     sampled, for_cells, facts = zip(
         *(each.pieces for each in spread(task, source.slices)), strict=True
@@ -53,7 +77,7 @@ def survey(
     sizes = np.bincount(whole.classes, whole.class_sizes, n_classes).astype(np.int64)
     labels = (np.cumsum(sizes > 0) - 1)[whole.sampled_labels]
     sample = TrainingSet(
-        read=partial(_read_sample, shuffle, sampled),
+        read=partial(_read_sample, shuffle, sampled, source.form.width),
         row_numbers=np.arange(len(labels)),
         labels=labels,
         width=source.form.width,
@@ -80,7 +104,7 @@ def _survey_slice(
         for block in dataset.blocks_like(source.form, row_numbers):
             sampled.append(block[is_in_any[first : first + len(block)]])
             first += len(block)
-        yield from (Sampled(np.concatenate(sampled)[own[is_in_any]]) for own in is_in)
+        yield from (Sampled.of(joined(sampled)[own[is_in_any]]) for own in is_in)
         groups = dataset.group_digests(row_numbers[is_sampled])
         yield _Facts(labels[is_sampled], classes, sizes, groups)
 
@@ -88,6 +112,8 @@ def _survey_slice(
 
 
 def _read_sample(
-    shuffle: Shuffle, pieces: tuple[Piece, ...], numbers: np.ndarray
-) -> Iterator[np.ndarray]:
-    yield shuffle.read_joined(pieces, Sampled).features[numbers]
+    shuffle: Shuffle, pieces: tuple[Piece, ...], width: int, numbers: np.ndarray
+) -> Iterator[RawRows]:
+    rows = shuffle.read_joined(pieces, Sampled).rows(width)
+    step = len(rows) if isinstance(rows, np.ndarray) else rows_a_block(rows)
+    return (rows[part] for part in batches(numbers, step))
