@@ -23,7 +23,9 @@ from llknn_cluster.networked.files import read_file
 from llknn_pipeline.cli import main
 from llknn_pipeline.job_file import read_job
 from llknn_pipeline.sweep import points_of
+from support.exports import read_export
 from support.oracles import clustered
+from support.texts import made_up, save_encoder, save_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,6 +39,8 @@ NEEDS = {
 }
 # Beside llknn, only these programs run. The others install things or start servers.
 FILE_TOOLS = {"cat", "cp", "cut", "echo", "head", "ls", "mkdir", "mv", "sed", "sort", "tail", "wc"}
+
+SENTENCE_ENCODER = "sentence-transformers/all-mpnet-base-v2"
 
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 LLKNN_CALL = re.compile(r"(?:^|[\s/])llknn +([a-z-].*?)(?: +\d?[|;&<>].*)?$")
@@ -58,6 +62,8 @@ def blocks_of(text):
 
 
 def can_run_here(example):
+    if Path(SENTENCE_ENCODER).is_dir():  # A folder of its name stands in for the hub's.
+        example = re.sub(r"--embed\b|\bembed=", "", example)
     return not any(re.search(pattern, example) for pattern in NEEDS.values())
 
 
@@ -205,10 +211,22 @@ def in_a_clone(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.name != "tutorial.md"], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if page.name not in ("tutorial.md", "texts.md")],
+    ids=lambda page: page.name,
 )
 def test_the_examples_work(page):
     follow_page(page.read_text(), page.name)
+
+
+def test_the_page_on_texts_labels_them():
+    save_encoder(Path(SENTENCE_ENCODER))
+    (texts, labels), (new_texts, new_labels) = made_up(45), made_up(6, seed=1)
+    save_table(Path("tickets.csv"), text=texts, category=labels)
+    save_table(Path("new_tickets.csv"), text=new_texts)
+    follow_page((ROOT / "docs/texts.md").read_text(), "texts.md", has_own_files=False)
+    assert [row["label"] for row in read_export(Path("labels.csv"))] == new_labels
+    assert Path("trial.zarr/report.html").exists() and Path("from_frame.zarr").exists()
 
 
 def test_the_tutorial_needs_only_a_clone_and_ends_as_it_says():

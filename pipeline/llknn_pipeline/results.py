@@ -173,6 +173,7 @@ class PointResult(Metrics):
     unconverged: int
     by_nearest_row: int
     seen_in_training: int
+    texts_cut_short: NotRequired[int]  # Of the test rows, if they are texts.
     # The training rows that a code could use, and its gap covers. Format 1 has neither.
     mean_neighbors: NotRequired[float]
     recall: NotRequired[float | None]  # The lowest of its searches'; None without an index.
@@ -232,9 +233,11 @@ class RowsInfo(StoreInfo):
 
 class DatasetInfo(RowsInfo):
     n_train: int | None
+    texts_cut_short: NotRequired[int]
 
 
 class ModelInfo(RowsInfo, Reliability):
+    holds_texts: bool
     n_dimensions: int
     solver: str
     searches: list[SearchInfo]
@@ -255,6 +258,7 @@ Info = StoreInfo | DatasetInfo | ModelInfo | RunInfo | FinishedRunInfo
 
 class NeighborResult(TypedDict):
     id: str | int
+    text: NotRequired[str]  # If the model holds its training texts.
     coefficient: float
     similarity: float
     contribution: float
@@ -269,6 +273,7 @@ class EvidenceResult(TypedDict):
 
 class ExplanationResult(TypedDict):
     id: str | int
+    text: NotRequired[str]
     true_label: NotRequired[str]
     label: str
     rule: str
@@ -291,6 +296,8 @@ class Suspect(TypedDict):
     gap: float
     flagged: bool
     too_rare: bool
+    text: NotRequired[str]  # If the model holds its training texts.
+    evidence_text: NotRequired[str | None]  # Of the first row of the `evidence`.
 
 
 class AuditResult(TypedDict):

@@ -38,6 +38,9 @@ out_model_option = click.option("--out", metavar="MODEL", required=True, help="T
 tune_option = click.option(
     "--tune", is_flag=True, help="Choose the settings that are not given, on training rows."
 )
+drop_texts_option = click.option(
+    "--drop-texts", is_flag=True, help="Keep no training text in the model; evidence is then ids."
+)
 device_option = options_under(RUNNING)(
     "--device",
     type=click.Choice(DEVICES.words, case_sensitive=False),
@@ -140,6 +143,7 @@ def evaluate(details: bool, **keywords: Any) -> None:
 @click.argument("data")
 @out_model_option
 @tune_option
+@drop_texts_option
 @json_option
 @options_of(AskedSettings)
 @read_options
@@ -249,6 +253,7 @@ def audit(**keywords: Any) -> None:
 @click.argument("model")
 @click.argument("data")
 @out_model_option
+@drop_texts_option
 @json_option
 @read_options
 @cluster_options

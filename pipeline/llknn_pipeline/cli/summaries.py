@@ -21,6 +21,7 @@ from llknn_pipeline.results import (
 _SHOWN_CLASSES = 12
 _SHOWN_CONFLICTS = 12
 _SHOWN_NEIGHBORS = 8
+_SHOWN_CHARACTERS = 160  # Of a text.
 
 
 def store_summary(info: Info, details: bool) -> Lines:
@@ -42,6 +43,8 @@ def _model_summary(model: ModelInfo, details: bool) -> Lines:
     yield f"{model['n_rows']:,} training rows of {model['n_columns']:,} columns"
     more = ["..."] if model["n_classes"] > _SHOWN_CLASSES else []
     yield f"{model['n_classes']:,} classes: {', '.join(model['classes'][:_SHOWN_CLASSES] + more)}"
+    if model["holds_texts"]:
+        yield "It holds its training texts, to show as evidence; --drop-texts leaves them out"
     yield from tuning_lines(model["tuned"])
     yield f"Settings: {main_settings(model['settings'])}"
     if held_out := model.get("held_out"):
@@ -77,6 +80,8 @@ def explanations_summary(result: Explanations) -> Lines:
 def explanation_summary(result: ExplanationResult) -> Lines:
     given = f", labelled {result['true_label']} in the data" if "true_label" in result else ""
     yield f"{result['id']} is {result['label']} by the {result['rule']} rule{given}"
+    if "text" in result:
+        yield f"  {_quoted(result['text'])}"
     if result["by_nearest_row"]:
         yield "Its code has no positive coefficient, so the nearest training row decided"
     for evidence in result["classes"]:
@@ -99,7 +104,16 @@ def _neighbors_table(evidence: EvidenceResult) -> list[str]:
     if others:
         together = sum(each["contribution"] for each in others)
         rows.append([f"{len(others)} more", "", "", f"{together:.4f}"])
-    return table(rows)
+    lines = table(rows)
+    for at, each in enumerate(shown, start=1):
+        if text := each.get("text"):
+            lines[at] += f"  {_quoted(text)}"
+    return lines
+
+
+def _quoted(text: str) -> str:
+    line = " ".join(text.split())
+    return f'"{line}"' if len(line) <= _SHOWN_CHARACTERS else f'"{line[:_SHOWN_CHARACTERS]}..."'
 
 
 def audit_summary(result: AuditResult) -> Lines:
@@ -120,7 +134,14 @@ def audit_summary(result: AuditResult) -> Lines:
             for each in result["suspects"]
         ]
         header = ["id", "label", "suggested", "evidence", "suspicion", "flagged"]
-        yield from table([header, *rows], n_left=4)
+        heading, *lines = table([header, *rows], n_left=4)
+        yield heading
+        for line, each in zip(lines, result["suspects"], strict=True):
+            yield line
+            if text := each.get("text"):
+                yield f"    text      {_quoted(text)}"
+            if evidence := each.get("evidence_text"):
+                yield f"    evidence  {_quoted(evidence)}"
     if rare := result["rare_classes"]:
         shown = ", ".join(rare[:_SHOWN_CLASSES] + ["..."] * (len(rare) > _SHOWN_CLASSES))
         yield f"{result['too_rare']:,} rows have too few classmates to be judged: {shown}"

@@ -53,27 +53,29 @@ def audit(
     report(0, 1)
     with lazy_cluster(cluster, device) as runner:
         cache = _check_cluster(runner, stored, device)
-        with_facts, ids = _with_row_facts(stored)
+        with_facts, places = _with_row_facts(stored)
         found = audit_model(
             with_facts,
             np.array(stored.classes, object),
-            ids,
+            places,  # Unlike ids, which may repeat, they also find the rows' texts.
             load=partial(load_model, stored.location, stored.digest, cache),
             spread=partial(runner.map, on_progress=report),
             device=device,
         )
-    table = _as_table(found)
+    ids = stored.ids_of(np.arange(stored.n_rows))
+    table = _as_table(found, ids)
     if export:
-        write_table(export, [table])
+        write_table(export, [_with_texts(table, np.arange(len(table)), found, stored)])
     contradicted = int((found.suspicion > 0).sum())
+    listed = np.flatnonzero(~found.too_rare)[: top or contradicted]
     return {
         "n_rows": stored.n_rows,
         "contradicted": contradicted,
         "flagged": int(found.flagged.sum()),
         "too_rare": int(found.too_rare.sum()),
         "rare_classes": sort_classes(set(found.label[found.too_rare])),
-        "suspects": table.filter(~found.too_rare).slice(0, top or contradicted).to_pylist(),
-        "conflicts": found.conflicts,
+        "suspects": _with_texts(table, listed, found, stored).to_pylist(),
+        "conflicts": [ids[rows].tolist() for rows in found.conflicts],
         "max_gap": float(found.gap.max()),
         "unconverged": int((found.gap > stored.points[0].settings.tol).sum()),
         "export": export,
@@ -81,13 +83,13 @@ def audit(
 
 
 def _with_row_facts(stored: ModelStore) -> tuple[Model, np.ndarray]:
-    """The model with every row's label and digests, and the rows' ids."""
+    """The model with every row's label and digests, and the rows' places in the training data."""
     if stored.partition is None:
-        return stored.load(), stored.ids_of(np.arange(stored.n_rows))
+        return stored.load(), np.arange(stored.n_rows)
     keys = stored.parts.all_keys
     digests, groups = keys.view(np.uint64).T[[DIGEST, GROUP]]
     model = replace(stored.load(), labels=keys[:, LABEL], digests=digests, groups=groups)
-    return model, stored.ids_of(keys[:, INPUT_ROW])
+    return model, keys[:, INPUT_ROW]
 
 
 def _check_cluster(runner: Runner, stored: ModelStore, device: str) -> Cache | None:
@@ -112,18 +114,32 @@ def _check_cluster(runner: Runner, stored: ModelStore, device: str) -> Cache | N
     return need.cache
 
 
-def _as_table(found: Audit) -> pa.Table:
+def _as_table(found: Audit, ids: np.ndarray) -> pa.Table:
+    """`found` names rows by their places among the `ids`."""
     conflict_of = {name: number for number, names in enumerate(found.conflicts) for name in names}
     return pa.table(
         {
-            "id": id_column(found.id),
+            "id": id_column(ids[found.id]),
             "label": pa.array(found.label, pa.string()),
             "suggested": pa.array(found.suggested, pa.string()),
             "suspicion": found.suspicion,
-            "evidence": [" | ".join(map(str, ids)) for ids in found.evidence],
+            "evidence": [" | ".join(map(str, ids[rows].tolist())) for rows in found.evidence],
             "conflict": pa.array([conflict_of.get(name) for name in found.id.tolist()], pa.int64()),
             "gap": found.gap,
             "flagged": found.flagged,
             "too_rare": found.too_rare,
         }
     )
+
+
+def _with_texts(table: pa.Table, lines: np.ndarray, found: Audit, stored: ModelStore) -> pa.Table:
+    """These lines, with their own texts and their best evidence's, if the model holds any."""
+    table = table.take(lines)
+    if not stored.holds_texts:
+        return table
+    best = np.array([(found.evidence[line] or [-1])[0] for line in lines], np.int64)
+    for name, places in (("text", found.id[lines]), ("evidence_text", best)):
+        # One line a row, so that the export can be edited, and read by `edit`, in any tool.
+        texts = [" ".join(text.split()) for text in stored.texts_of(places.clip(0)).tolist()]
+        table = table.append_column(name, pa.array(texts, pa.string(), mask=places < 0))
+    return table

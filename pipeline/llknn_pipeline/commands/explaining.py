@@ -22,6 +22,7 @@ from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.stages.named_rows import OnlyIds, rows_with_ids
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.model import ModelStore
+from llknn_pipeline.stores.shown_texts import shown_texts
 
 
 def explain(
@@ -54,12 +55,28 @@ def explain(
         column_order(dataset.form, stored.form, source)
         features = np.concatenate(list(dataset.blocks_like(stored.form, rows)))
         facts = [{"id": name} for name in dataset.ids(rows).tolist()]
+        if dataset.has_texts:
+            for own, text in zip(facts, shown_texts(dataset, rows).tolist(), strict=True):
+                own["text"] = text
         if dataset.has_labels:
             for own, label in zip(facts, dataset.labels(rows), strict=True):
                 own["true_label"] = dataset.classes[label]
     on_progress("solve", 0, 1)
     fitted = stored.load()
-    found = explain_samples(fitted, fitted.preprocess(features), stored.classes, top, stored.ids_of)
+    found = explain_samples(fitted, fitted.preprocess(features), stored.classes, top)
     on_progress("solve", 1, 1)
     results = [cast(ExplanationResult, facts[at] | asdict(found[at])) for at in place_of_id]
+    _name_neighbors(results, stored)
     return results[0] if is_one else {"explanations": results}
+
+
+def _name_neighbors(results: list[ExplanationResult], stored: ModelStore) -> None:
+    """Give them their ids and texts, for their places in the training data."""
+    classes = (evidence for result in results for evidence in result["classes"])
+    neighbors = [neighbor for evidence in classes for neighbor in evidence["neighbors"]]
+    places = np.array([neighbor["id"] for neighbor in neighbors], np.int64)
+    for neighbor, name in zip(neighbors, stored.ids_of(places).tolist(), strict=True):
+        neighbor["id"] = name
+    if stored.holds_texts:
+        for neighbor, text in zip(neighbors, stored.texts_of(places).tolist(), strict=True):
+            neighbor["text"] = text

@@ -43,6 +43,7 @@ def fit(
     *,
     out: Location,
     tune: bool = False,
+    drop_texts: bool = False,
     device: str = "cpu",
     on_progress: Progress | None = None,
     **options: Any,
@@ -50,13 +51,14 @@ def fit(
     """Fit a model on `data` (its training rows, if it holds both splits), store it at `out`.
 
     `options` are settings, and how to read and where to run; `cluster` may be a
-    `distributed.Client`. With `tune`, settings that are not given are tuned. Returns the
-    model's `info`.
+    `distributed.Client`. With `tune`, settings that are not given are tuned. With `drop_texts`,
+    a model of texts does not keep them to show as evidence. Returns the model's `info`.
     """
     data, options = with_locations(data, options)
     read, cluster = reading_and_cluster(options, AskedSettings, ReadOptions, ClusterOptions)
     point = Point.of(options)
-    request = Request(task="fit", points=[RequestedPoint.of(point, tune=tune)], tune=bool(tune))
+    points = [RequestedPoint.of(point, tune=tune)]
+    request = Request(task="fit", points=points, tune=bool(tune), drop_texts=bool(drop_texts))
     least_bytes = partial(memory.least_fit_bytes, settings=point.settings, device=device)
     with (
         workspace(out, ModelManifest, cluster, on_progress, device) as space,
@@ -112,20 +114,22 @@ def add(
     data: Data,
     *,
     out: Location,
+    drop_texts: bool = False,
     on_progress: Progress | None = None,
     **options: Any,
 ) -> ModelInfo:
     """Write a new model at `out`, with the rows of `data` added, and return its `info`.
 
     A model that was fitted on few rows is fitted again; a larger one keeps its preprocessing, and
-    is calibrated again. `options` say how to read and where to run.
+    is calibrated again. With `drop_texts`, the new model holds no training text, old or new.
+    `options` say how to read and where to run.
     """
     data, options = with_locations(data, options)
     read, cluster = reading_and_cluster(options, ReadOptions, ClusterOptions)
     old = ModelStore.open(absolute(model))
     if lies_in(absolute(out), old.location):
         raise InputError("add leaves the old model untouched: give an --out outside it")
-    request = Request(task="add", model=old.digest)
+    request = Request(task="add", model=old.digest, drop_texts=bool(drop_texts))
 
     def least_bytes(n_added: int, _columns: int) -> tuple[int, str]:
         n_held = 0 if old.partition else old.n_rows + (old.n_rows + n_added)
@@ -174,7 +178,9 @@ def _training_data(
     """The data, named in `request`. A file is kept within the model only until that is made."""
     space.require_same(request)
     copy = f"{space.store.location}/data"
-    is_copied = not space.store.complete and not lies_in(absolute(data), copy)
+    # A command that was killed at its very end has left the copy, which holds the texts.
+    may_be_copied = request.drop_texts or not space.store.complete
+    is_copied = may_be_copied and not lies_in(absolute(data), copy)
     with private_folder() as scratch:
         if space.store.complete:  # The data is read only to see that it is the same.
             space.store.require_whole()

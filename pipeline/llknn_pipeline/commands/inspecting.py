@@ -42,7 +42,10 @@ def dataset_info(location: str) -> DatasetInfo:
     dataset = Dataset.open(location)
     classes = dataset.classes if dataset.has_labels else []
     rows = _rows_info(dataset.store, dataset.n_rows, dataset.form, classes)
-    return {**rows, "n_train": dataset.n_train}
+    described: DatasetInfo = {**rows, "n_train": dataset.n_train}
+    if dataset.has_texts:
+        described["texts_cut_short"] = dataset.count_cut_short()
+    return described
 
 
 def model_info(location: str) -> ModelInfo:
@@ -52,6 +55,7 @@ def model_info(location: str) -> ModelInfo:
     model = ModelStore.open(location)
     return {
         **_rows_info(model.store, model.n_rows, model.form, model.classes),
+        "holds_texts": model.holds_texts,
         "n_dimensions": model.width,
         "solver": model.points[0].plan.solver,
         "searches": msgspec.to_builtins(model.points[0].plan.searches),

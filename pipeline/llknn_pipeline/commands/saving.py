@@ -1,6 +1,5 @@
 """`save_model` and `load_model`: one model for Python and for the command line."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,6 +12,7 @@ from llknn.preprocessing.table_cells import as_text
 from llknn_cluster import package_versions
 from llknn_pipeline.arguments import Location
 from llknn_pipeline.commands.inspecting import model_info
+from llknn_pipeline.commands.text_classifier import Provenance, TextClassifier
 from llknn_pipeline.form import Form, positions_by_name
 from llknn_pipeline.results import ModelInfo
 from llknn_pipeline.storage.location import absolute
@@ -24,14 +24,6 @@ from llknn_pipeline.stores.request import Request
 from llknn_pipeline.stores.store import read_manifest
 
 _FLAGS = {"False": False, "True": True}
-
-
-@dataclass(frozen=True)
-class _Provenance:
-    """What a loaded estimator keeps of its store, so that saving it loses nothing."""
-
-    form: Form
-    sources: list[str]
 
 
 def save_model(estimator: LLKNNClassifier, location: Location) -> ModelInfo:
@@ -56,7 +48,7 @@ def save_model(estimator: LLKNNClassifier, location: Location) -> ModelInfo:
     classes = as_text(fitted.classes.tolist())
     if len(set(classes) - {""}) < len(classes):
         raise InputError("a stored model's labels cannot be blank, or differ only in their padding")
-    known = fitted.provenance if isinstance(fitted.provenance, _Provenance) else None
+    known = fitted.provenance if isinstance(fitted.provenance, Provenance) else None
     form = known.form if known else _form_of(fitted)
     # No command asks for a fit with no settings, so none takes this store for its own result.
     request = Request(task="fit")
@@ -72,7 +64,8 @@ def save_model(estimator: LLKNNClassifier, location: Location) -> ModelInfo:
         raise taken
     with claim(target, ModelManifest) as store:
         if is_ours := store.manifest.request is None:  # Else another process came first.
-            ModelStore.write(target, fitted.model, Names(classes, fitted.ids, form), manifest)
+            names = Names(classes, fitted.ids, form, known.texts if known else None)
+            ModelStore.write(target, fitted.model, names, manifest)
     if not is_ours:
         raise taken
     return model_info(target)
@@ -90,6 +83,7 @@ def load_model(location: Location) -> LLKNNClassifier:
     -------
     estimator : LLKNNClassifier
         It predicts as the command `predict` does, and matches a DataFrame's columns by name.
+        A model of texts also takes a list of texts as `X`.
     """
     stored = ModelStore.open(absolute(location))
     form, (model, input_rows) = stored.form, stored.load_whole()
@@ -97,15 +91,16 @@ def load_model(location: Location) -> LLKNNClassifier:
     columns = InputColumns(
         categorical=form.categorical, in_float64=form.in_float64, is_rounded=True, find=find
     )
-    return FittedClassifier(
+    estimator = FittedClassifier(
         model,
         _as_labels(stored.classes, form.label_kind),
         stored.ids_of(input_rows),
         form.width,
         form.columns,
         columns,
-        _Provenance(form, stored.sources),
+        Provenance(form, stored.sources, stored.texts_if_held(input_rows)),
     ).estimator()
+    return estimator if form.text_column is None else TextClassifier.of(estimator)
 
 
 def _form_of(fitted: FittedClassifier) -> Form:

@@ -15,10 +15,12 @@ from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import Unit
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.run import Role, Run
+from llknn_pipeline.stores.shown_texts import digests_of_texts, shortened, shown_texts
 
 _CASES = 12
 _COPIES = 10
 _NEIGHBORS = 4
+_CHARACTERS = 300  # Of a text.
 # Each split's model must be loaded to explain its mistakes, so only the first few are searched.
 _SPLITS_SEARCHED = 5
 
@@ -28,6 +30,7 @@ class ShownNeighbor:
     id: object
     weight: float
     picture: str | None
+    text: str
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Case:
     predicted: str
     confidence: float
     picture: str | None
+    text: str
     sides: list[Side]
 
 
@@ -57,6 +61,7 @@ class Copy:
     label: str
     twin: object
     twin_label: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -121,11 +126,14 @@ class Examples:
                 features = self._features(stored, row)
                 nearest = model.predict(features, are_raw=True)[0].nearest
                 twin = model.twins(row_digests(features), nearest)
+                if (of_text := digests_of_texts(self._test, np.array([row]))) is not None:
+                    twin = np.maximum(twin, model.twins(of_text, nearest))
                 (name,), label = (
                     stored.ids_of(model.input_rows(twin)).tolist(),
                     model.labels[twin[0]],
                 )
-                listed.append(Copy(self._id(row), self._label(row), name, stored.classes[label]))
+                own, text = self._label(row), _text_of_row(self._test, row)
+                listed.append(Copy(self._id(row), own, name, stored.classes[label], text))
         return listed
 
     def _row_number(self, unit: Unit, position: int, role: Role = "test") -> int:
@@ -154,6 +162,7 @@ class Examples:
             predicted=why.label,
             confidence=found.confidence,
             picture=picture_of_row(self._test, row),
+            text=_text_of_row(self._test, row),
             sides=[self._side(unit, model, each) for each in why.classes[:1] + rivals[:1]],
         )
 
@@ -166,7 +175,18 @@ class Examples:
             (name,) = stored.ids_of(places).tolist()
             if self._training is None:
                 picture = self._training_images.picture(str(name), model.rows.gather(number)[0])
+                text = (
+                    shortened(stored.texts_of(places)[0], _CHARACTERS) if stored.holds_texts else ""
+                )
             else:
-                picture = picture_of_row(self._training, self._row_number(unit, place, "train"))
-            neighbors.append(ShownNeighbor(name, neighbor.coefficient, picture))
+                row = self._row_number(unit, place, "train")
+                picture, text = (
+                    picture_of_row(self._training, row),
+                    _text_of_row(self._training, row),
+                )
+            neighbors.append(ShownNeighbor(name, neighbor.coefficient, picture, text))
         return Side(evidence.label, evidence.score, neighbors)
+
+
+def _text_of_row(dataset: Dataset, row: int) -> str:
+    return shortened(shown_texts(dataset, np.array([row]))[0], _CHARACTERS)

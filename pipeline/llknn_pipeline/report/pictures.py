@@ -52,7 +52,8 @@ class TrainingImages:
     @cached_property
     def _folders(self) -> list[str]:
         folders = []
-        for source in self._stored.sources if self._stored.form.recipe else []:
+        recipe = self._stored.form.recipe
+        for source in self._stored.sources if recipe and recipe.takes == "images" else []:
             with suppress(InputError), blaming(source):
                 if Source.at(source).is_folder():
                     manifest = read_manifest(source)

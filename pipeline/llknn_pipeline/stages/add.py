@@ -12,6 +12,7 @@ from llknn_pipeline.stages.fit import training_set
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import ModelManifest
 from llknn_pipeline.stores.model import ModelStore, Names, load_model
+from llknn_pipeline.stores.shown_texts import shown_texts
 
 
 def add_rows(
@@ -33,7 +34,11 @@ def add_rows(
         notes.append(f"{repeated:,} ids now name more than one training row")
     notes.append(f"preprocessing: fitted on the first {grown.origin.n_fitted:,} rows")
     manifest = msgspec.structs.replace(manifest, notes=notes)
-    ModelStore.write(location, grown, Names(classes, ids, old.form), manifest)
+    texts = None
+    if old.holds_texts and manifest.may_hold_texts:
+        old_texts = old.texts_of(np.arange(old.n_rows))
+        texts = np.concatenate([old_texts, shown_texts(dataset, row_numbers)])
+    ModelStore.write(location, grown, Names(classes, ids, old.form, texts), manifest)
 
 
 def joined_classes(old: list[str], added: list[str]) -> tuple[list[str], np.ndarray, np.ndarray]:

@@ -44,5 +44,6 @@ def edit_rows(
             notes.append(f"classes {change}: {listed(changed)}")
     if old.partition:
         notes.append("it is no longer partitioned, so each worker must hold it whole")
-    names = Names(kept_classes, old.ids_of(input_rows[edited.kept_rows]), old.form)
+    kept = input_rows[edited.kept_rows]
+    names = Names(kept_classes, old.ids_of(kept), old.form, old.texts_if_held(kept))
     ModelStore.write(location, edited.model, names, msgspec.structs.replace(manifest, notes=notes))

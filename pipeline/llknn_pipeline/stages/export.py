@@ -16,6 +16,7 @@ from llknn_pipeline.stores.manifests import Unit
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.result_arrays import RESULT_ARRAYS
 from llknn_pipeline.stores.run import Run
+from llknn_pipeline.stores.shown_texts import shown_texts
 
 Columns = dict[str, pa.Array]
 
@@ -61,7 +62,7 @@ def _write_part(
 
 
 class _Lookup:
-    """The columns that need another store: the test data's own, and the model's training ids."""
+    """The columns that need another store: the test data's own, and the model's ids and texts."""
 
     def __init__(self, run: Run) -> None:
         self._run, self._data = run, run.open_test_data()
@@ -88,10 +89,16 @@ class _Lookup:
         distinct, places = np.unique(rows.clip(0), return_inverse=True)
         ids = id_column(self._model.ids_of(distinct).astype(self._id_type))
         places = places.reshape(rows.shape)
-        return {
-            f"evidence_{at + 1}": ids.take(pa.array(places[:, at], mask=rows[:, at] < 0))
-            for at in range(rows.shape[1])
-        }
+        ranks = [pa.array(places[:, at], mask=rows[:, at] < 0) for at in range(rows.shape[1])]
+        columns = {f"evidence_{n}": ids.take(rank) for n, rank in enumerate(ranks, 1)}
+        if self._data.has_texts:
+            unit = self._run.units[0]
+            own = self._run.row_numbers(unit.split, "test", unit.block(block))
+            columns["text"] = pa.array(shown_texts(self._data, own).tolist(), pa.string())
+        if self._model.holds_texts:
+            texts = pa.array(self._model.texts_of(distinct).tolist(), pa.string())
+            columns |= {f"evidence_text_{n}": texts.take(rank) for n, rank in enumerate(ranks, 1)}
+        return columns
 
 
 def _table(run: Run, lookup: _Lookup, split: int, block: int) -> pa.Table:

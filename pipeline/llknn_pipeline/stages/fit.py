@@ -17,6 +17,7 @@ from llknn_pipeline.stores.digests import fingerprint
 from llknn_pipeline.stores.manifests import ModelManifest, Unit
 from llknn_pipeline.stores.model import ModelStore, Names
 from llknn_pipeline.stores.run import Run
+from llknn_pipeline.stores.shown_texts import digests_of_texts, shown_texts
 from llknn_pipeline.stores.store import Store, read_manifest
 
 
@@ -36,6 +37,7 @@ def training_set(
         width=form.width,
         n_classes=len(present),
         groups=dataset.group_digests(row_numbers),
+        digests=digests_of_texts(dataset, row_numbers),
         categorical=form.categorical,
     )
     return training, [dataset.classes[index] for index in present]
@@ -92,5 +94,7 @@ def _fit_into(
     model = fit_model(training, settings, device, is_kept=is_kept)
     seconds = time.perf_counter() - began
     manifest = msgspec.structs.replace(manifest, seconds=seconds, tuned=tunings)
-    names = Names(classes, dataset.ids()[row_numbers], dataset.form)
+    keeps_texts = dataset.has_texts and manifest.may_hold_texts
+    texts = shown_texts(dataset, row_numbers) if keeps_texts else None
+    names = Names(classes, dataset.ids()[row_numbers], dataset.form, texts)
     ModelStore.write(location, model, names, manifest)

@@ -18,6 +18,7 @@ from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.parts import Cache
 from llknn_pipeline.stores.result_arrays import RESULT_ARRAYS, SolvedBlock
 from llknn_pipeline.stores.run import Run
+from llknn_pipeline.stores.shown_texts import digests_of_texts
 
 # How a block comes by its answers: from other tasks, through a cache, or from the whole model.
 Way = Routed | Cache | None
@@ -90,7 +91,10 @@ def _solve(
         answers = answer(model.on(device), samples, digests, run.request)
         solved_at = time.perf_counter()
         solve_seconds = solved_at - read_at
-    predictions = answers.predictions
+    predictions, seen = answers.predictions, answers.seen
+    if (of_texts := digests_of_texts(dataset, row_numbers)) is not None:
+        model = stored.load() if isinstance(way, Routed) else stored.load(way)
+        seen = seen | (model.twins(of_texts, predictions[0].nearest) >= 0)
 
     truth = None
     if run.has_results(unit, "truth"):
@@ -99,7 +103,7 @@ def _solve(
         predictions=predictions,
         to_run_class=np.append(match_classes(stored.classes, run.classes), -1),
         truth=truth,
-        seen=answers.seen,
+        seen=seen,
         dataset=dataset,
         row_numbers=row_numbers,
         form=stored.form,

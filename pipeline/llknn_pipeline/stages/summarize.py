@@ -53,10 +53,14 @@ def summarize(run: Run, models: list[ModelStore], summary: Summary) -> list[Poin
         splits = _points_on_split(run, unit, model, summary, positive_class)
         for point, split in zip(unit.points, splits, strict=True):
             splits_of[point].append(split)
-    return [
+    points = [
         _summarize_point(run, point, splits, positive_class)
         for point, splits in enumerate(splits_of)
     ]
+    if (test := run.open_test_data()).has_texts:
+        tested = [run.row_numbers(unit.split, "test") for unit in run.units_of_first_point]
+        points[0]["texts_cut_short"] = test.count_cut_short(np.unique(np.concatenate(tested)))
+    return points
 
 
 def _class_sizes(model: ModelStore) -> np.ndarray:

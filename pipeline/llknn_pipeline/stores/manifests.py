@@ -72,6 +72,11 @@ class ModelManifest(JobManifest, kw_only=True, tag="model"):
     # Within an evaluation: the run's identity, and the settings of the unit that it is for.
     owner: tuple[str, list[AskedSettings]] | None = None
 
+    @property
+    def may_hold_texts(self) -> bool:
+        """An evaluation's models need none, as its run has the training data."""
+        return self.request is not None and not self.request.drop_texts
+
 
 class Unit(Struct, frozen=True, kw_only=True):
     """One fitted model on one split, with the points of a sweep that share that fit."""

@@ -30,6 +30,7 @@ from llknn_pipeline.stores.manifests import ModelManifest
 from llknn_pipeline.stores.parts import Cache, Parts
 from llknn_pipeline.stores.sparse_matrix import put_rows, read_rows
 from llknn_pipeline.stores.store import Store, open_store, write_group
+from llknn_pipeline.stores.texts import TEXTS, put_held_texts
 
 _AUDIT_SPACE = "for_audit"
 _Arrays = Mapping[str, tuple[str, ...]]  # Their names, and those of their dimensions.
@@ -67,7 +68,7 @@ class _Steps(msgspec.Struct):
 class Partition(msgspec.Struct):
     """What a partitioned model's description has besides."""
 
-    id_starts: list[int] = []  # The first row of each array of ids.
+    id_starts: list[int] = []  # The first row of each array of ids, and of texts.
     first_free_id: int = 0  # Above every id that is a number.
     has_zero_row: bool = False
 
@@ -98,6 +99,7 @@ class Names:
     classes: list[str]
     ids: np.ndarray
     form: Form
+    texts: np.ndarray | None = None
 
 
 class ModelStore:
@@ -134,6 +136,8 @@ class ModelStore:
         store.put("labels", model.labels.astype(np.int32), ("row",))
         store.put("row_digests", model.digests, ("row",))
         store.put("ids", names.ids, ("row",))
+        if names.texts is not None:
+            put_held_texts(store, names.texts)
         store.put("classes", np.array(names.classes, object), ("class",))
         _finish(store, model, description)
         with _loading:
@@ -202,6 +206,24 @@ class ModelStore:
             for array in np.unique(array_of)
         ]
         return joined_ids(found)[np.argsort(np.argsort(array_of, kind="stable"))]
+
+    @property
+    def holds_texts(self) -> bool:
+        return self.store.has(TEXTS) or self.store.has(f"{TEXTS}/0")
+
+    def texts_of(self, input_rows: np.ndarray) -> np.ndarray:
+        """By the rows' places in the training data. Only the chunks that hold them are read."""
+        distinct, places = np.unique(input_rows, return_inverse=True)
+        starts = self.partition.id_starts if self.partition else [0]
+        found: list[np.ndarray] = [np.empty(0, np.dtypes.StringDType())]
+        for array, rows in enumerate(np.split(distinct, np.searchsorted(distinct, starts[1:]))):
+            if len(rows):
+                name = f"{TEXTS}/{array}" if self.partition else TEXTS
+                found.append(self.store.read(name, rows - starts[array]))
+        return np.concatenate(found)[places]
+
+    def texts_if_held(self, input_rows: np.ndarray) -> np.ndarray | None:
+        return self.texts_of(input_rows) if self.holds_texts else None
 
     @cached_property
     def _ids(self) -> Callable[[str], np.ndarray]:

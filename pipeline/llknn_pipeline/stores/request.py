@@ -14,7 +14,7 @@ from llknn_pipeline.protocol import Protocol
 _FORMAT_1_DEFAULTS = (("alpha", 0.1), ("beta", 1.5))
 _PLAIN_OPTIONS = (
     *("tune", "compare", "block_rows", "skip_done"),
-    *("keep_codes", "probabilities", "evidence"),
+    *("keep_codes", "probabilities", "evidence", "drop_texts"),
 )
 
 
@@ -46,6 +46,7 @@ class Request(Struct, kw_only=True):
     keep_codes: bool = False
     probabilities: bool = False
     evidence: int = 0  # The training rows to name for each label.
+    drop_texts: bool = False  # The model is to hold no training text.
     skip_done: list[str] = []
     model: str | None = None  # The digest of the model that predicts, or that is changed.
     edits: str | None = None  # A fingerprint of the rows to remove and to relabel.

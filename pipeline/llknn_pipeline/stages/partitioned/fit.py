@@ -42,6 +42,7 @@ from llknn_pipeline.stores.model import ModelStore, Partition
 from llknn_pipeline.stores.parts import Cache
 from llknn_pipeline.stores.shuffle import Shuffle, Written, plan_buckets
 from llknn_pipeline.stores.store import write_group
+from llknn_pipeline.stores.texts import TEXTS
 
 # Enough for a race, unless the rows are very wide.
 _SAMPLED_ROWS, _SAMPLE_BYTES = 20_000, 96 << 20
@@ -90,8 +91,9 @@ class PartitionedFit:
         steps = partial(preprocessing.read_steps, shuffle, resolved, fitted)
         destinations = find_cells(shuffle, source, found, steps, self._map("cells"))
         names = [dataset.classes[index] for index in present]
+        keeps_texts = dataset.has_texts and self.manifest.may_hold_texts
         draft, measured = self._sort(
-            Sorting(shuffle, source, destinations, Held()),
+            Sorting(shuffle, source, destinations, Held(), keeps_texts),
             Classes(names, found.class_sizes[present], match_classes(dataset.classes, names)),
             resolved.points,
             Origin(n_fitted=n_rows, n_calibrated=n_rows, asked=first),
@@ -120,8 +122,10 @@ class PartitionedFit:
             *dataset.notes,
             f"preprocessing: fitted on the first {origin.n_fitted:,} rows",
         ]
+        destinations = partial(cells_of_model, old.location, old.digest)
+        keeps_texts = old.holds_texts and self.manifest.may_hold_texts
         draft, measured = self._sort(
-            Sorting(self.shuffle, source, partial(cells_of_model, old.location, old.digest), held),
+            Sorting(self.shuffle, source, destinations, held, keeps_texts),
             _classes_after_adding(old, dataset.classes, found.class_sizes),
             [point.settings for point in old.points],
             replace(origin, n_calibrated=n_all) if is_stale else origin,
@@ -148,9 +152,10 @@ class PartitionedFit:
         old: ModelStore | None = None,
     ) -> tuple[Draft, Written]:
         shuffle, source, before = self.shuffle, job.source, (old and old.partition) or Partition()
-        for group in ("parts", "ids"):
+        groups = ("parts", "ids", TEXTS) if job.keeps_texts else ("parts", "ids")
+        for group in groups:
             write_group(f"{shuffle.location}/{group}")
-        digests = self._take_over(old) if old else {}
+        digests = self._take_over(old, groups) if old else {}
         slices = self._map("assign")(partial(sorting.send_slice, job), source.slices)
         facts = shuffle.read_joined([each.pieces.pop(0) for each in slices], SliceFacts)
         buckets = plan_buckets(slices, source.slice_rows)
@@ -173,8 +178,8 @@ class PartitionedFit:
         draft = Draft(shuffle, manifest, job.destinations, points, origin, source.form, partition)
         return draft, layout
 
-    def _take_over(self, old: ModelStore) -> dict[str, str]:
-        kept = {k: v for k, v in old.store.digests.items() if k.startswith(("parts/", "ids/"))}
+    def _take_over(self, old: ModelStore, nodes: tuple[str, ...]) -> dict[str, str]:
+        kept = {k: v for k, v in old.store.digests.items() if k.partition("/")[0] in nodes}
         groups = {
             f"parts/{key.split('/')[1]}/zarr.json" for key in kept if key.startswith("parts/")
         }

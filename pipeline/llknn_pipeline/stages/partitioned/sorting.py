@@ -15,8 +15,10 @@ from llknn_pipeline.stages.add import first_free_id
 from llknn_pipeline.stages.partitioned.cells import Destinations
 from llknn_pipeline.stages.partitioned.source import TrainingSource
 from llknn_pipeline.stores.parts import write_part
+from llknn_pipeline.stores.shown_texts import digests_of_texts, shown_texts
 from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written, in_groups
 from llknn_pipeline.stores.store import Store
+from llknn_pipeline.stores.texts import TEXTS, put_held_texts
 
 # A part takes whole groups of cells where it can, and this many on average.
 _GROUPS_A_PART = 3
@@ -39,6 +41,7 @@ class Sorting:
     source: TrainingSource
     destinations: Callable[[], Destinations]
     held: Held
+    keeps_texts: bool
 
 
 class _Sent(NamedTuple):
@@ -71,15 +74,20 @@ def send_slice(sorting: Sorting, number: int) -> Written:
 
         blocks = map(preprocess, dataset.blocks_like(source.form, row_numbers))
         rows = gather(blocks, len(row_numbers))
+        of_texts = digests_of_texts(dataset, row_numbers)
         keys = make_keys(
             labels=held.n_labels + dataset.labels(row_numbers),
             input_rows=held.n_rows + source.positions(number).start + np.arange(len(rows)),
-            digests=np.concatenate(digests),
+            digests=np.concatenate(digests) if of_texts is None else of_texts,
             groups=dataset.group_digests(row_numbers),
         )
         ids = dataset.ids(row_numbers)
         ids = ids if dataset.has_own_ids else ids + held.first_free_id
-        store.put(f"ids/{held.n_id_arrays + number}", ids, (f"row_{held.n_id_arrays + number}",))
+        array = held.n_id_arrays + number
+        store.put(f"ids/{array}", ids, (f"row_{array}",))
+        if sorting.keeps_texts:
+            texts = shown_texts(dataset, row_numbers)
+            put_held_texts(store, texts, f"{TEXTS}/{array}", f"row_{array}")
         blank = row_digests(np.zeros((1, source.form.width))).view(np.int64)
         yield SliceFacts(np.array([first_free_id(ids)]), np.isin(blank, keys[:, DIGEST]))
 
