@@ -2,6 +2,7 @@
 
 import copy
 import json
+import logging
 import os
 import re
 import threading
@@ -134,6 +135,7 @@ class Encoder:
         from sentence_transformers import SentenceTransformer
 
         pretrained.silence_transformers()
+        logging.getLogger("sentence_transformers").setLevel(logging.ERROR)
         self._usual_threads = torch.get_num_threads()
         with blaming(f"the network {name}"), pretrained.needing_packages(name):
             subfolders = _checked_subfolders(name, revision)

@@ -132,7 +132,9 @@ class Examples:
                     stored.ids_of(model.input_rows(twin)).tolist(),
                     model.labels[twin[0]],
                 )
-                own, text = self._label(row), _text_of_row(self._test, row)
+                # Beside a training id, it would give away a text that the model was to drop.
+                may_show = self._training is not None or stored.holds_texts
+                own, text = self._label(row), _text_of_row(self._test, row) if may_show else ""
                 listed.append(Copy(self._id(row), own, name, stored.classes[label], text))
         return listed
 
