@@ -91,7 +91,8 @@ def write_cells(path, n_rows, genes, random):
     import pandas
     import zarr
 
-    pandas.set_option("future.infer_string", False)  # anndata 0.12 cannot write pandas 3's text.
+    pandas.set_option("mode.string_storage", "python")  # anndata 0.12 cannot write Arrow's text.
+    anndata.settings.allow_write_nullable_strings = True
     root, types = zarr.open_group(path, mode="w-", zarr_format=2), []
     root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
     for start in range(0, n_rows, _ROWS_A_BLOCK):

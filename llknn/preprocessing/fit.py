@@ -30,7 +30,7 @@ from llknn.training_set import TrainingSet
 _FENCE_VALUES, _WARP_VALUES, _FEWEST_SAMPLED_ROWS = 1 << 18, 1 << 23, 512
 _FINISHED_VALUES = 1 << 18
 # A sparse scaling and its PCA are fitted on a sample with about this many non-zeros.
-SPARSE_SAMPLE_VALUES = 1 << 25
+SPARSE_SAMPLE_VALUES = 1 << 24
 
 
 def fit_preprocessor(training: TrainingSet, settings: Settings) -> tuple[Preprocessor, np.ndarray]:

@@ -29,8 +29,9 @@ def sparse_components(
     n_rows, width = sum(map(len, blocks)), len(mean)
     size = min((count or width) + EXTRA_DIRECTIONS, n_rows, width)
     rounding = 16 * np.finfo(mean.dtype).eps
-    product = np.random.default_rng(0).standard_normal((width, size), mean.dtype)
-    for _ in range(n_passes):
+    basis = np.random.default_rng(0).standard_normal((width, size), mean.dtype)
+    product = _times_scatter(blocks, mean, basis)
+    for _ in range(n_passes - 1):
         squares, turn = _leading(_gram(product, product), rounding**2)
         basis = product @ (turn / np.sqrt(squares)).astype(mean.dtype)
         del product

@@ -38,6 +38,7 @@ from llknn.tuning.judge import Judge
 _MOST_ROWS, _MOST_VALUES, _FEWEST_ROWS = 16_384, 1 << 24, 1000
 # Of many small classes a sample takes some whole, and not one row of each.
 _FEWEST_ROWS_A_CLASS = 10
+_VALUES_A_NON_ZERO = 4  # By the time that products with them take.
 _FOLDS = 5
 _ROWS_A_PART = 400
 CACHED_BYTES = 96 << 20  # Of reduced rows.
@@ -69,8 +70,8 @@ class Trials:
         Where the candidates `are_sparse`, zeros take no room, and the sample may be larger.
         """
         self.judge, self._encoding = judge, ColumnEncoding.fit(training)
-        row_values = training.non_zeros_a_row if are_sparse else self._encoding.width
-        positions = _sampled_positions(training.labels, sample_size(row_values), seed)
+        size = sample_size(self._encoding.width, training.non_zeros_a_row if are_sparse else None)
+        positions = _sampled_positions(training.labels, size, seed)
         sample = training.subset(positions)
         self._features, self.labels = sample.load(), sample.labels
         self._sample = TrainingSet.of_array(
@@ -177,7 +178,9 @@ def _key_to_pca(own: Settings) -> tuple[SettingValue, ...]:
     return own.shift, own.power, own.scale, own.project, own.reduce, pca_size(own), own.whiten
 
 
-def sample_size(row_values: float) -> int:
+def sample_size(width: int, non_zeros: float | None) -> int:
+    """`non_zeros` are those of a row that stays sparse."""
+    row_values = width if non_zeros is None else _VALUES_A_NON_ZERO * non_zeros
     return int(np.clip(_MOST_VALUES // max(1, row_values), _FEWEST_ROWS, _MOST_ROWS))
 
 

@@ -117,7 +117,9 @@ def test_both_rules_score_the_rows_that_a_sample_stayed_at(top_k):
 
 def test_only_close_votes_are_widened_and_few_labels_differ_from_all_rows(search):
     near, whole = (
-        LLKNNClassifier(neighbors=neighbors, alpha=0.1).fit(ROWS[:900], LABELS[:900])._predict(ROWS[900:])
+        LLKNNClassifier(neighbors=neighbors, alpha=0.1)
+        .fit(ROWS[:900], LABELS[:900])
+        ._predict(ROWS[900:])
         for neighbors in (512, "all")
     )
     votes = np.sort(near.chosen.scores.toarray().clip(0), axis=1)

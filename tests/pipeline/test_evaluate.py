@@ -178,7 +178,12 @@ def spoiled(files, name):
 @pytest.mark.parametrize("command", ["evaluate", "fit"])
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("infinite", "17"), ("empty", "no usable rows"), ("one class", "1 class"), ("few labels", "239")],
+    [
+        ("infinite", "17"),
+        ("empty", "no usable rows"),
+        ("one class", "1 class"),
+        ("few labels", "239"),
+    ],
 )
 def test_bad_data_changes_nothing(cli, files, command, name, cause):
     bad = spoiled(files, name)
@@ -235,7 +240,9 @@ def test_splits_that_tune_to_different_rules_are_reported_as_that_mix(cli, files
     def choose(*_):
         return SimpleNamespace(chosen={"rule": next(rules), "lam": 0.3}, merit=1.0, n_tried=1)
 
-    monkeypatch.setattr("llknn_pipeline.stages.tuning.Chooser", lambda *_: SimpleNamespace(choose=choose))
+    monkeypatch.setattr(
+        "llknn_pipeline.stages.tuning.Chooser", lambda *_: SimpleNamespace(choose=choose)
+    )
     command = ["evaluate", files / "train.npz", "--folds", 2, "--tune", "--out", files / "run"]
     printed, found = cli(*command, "--details").stdout, cli.json(*command)
     first, second = (split["rules"] for split in found["splits"])

@@ -53,7 +53,9 @@ def test_points_override_settings_and_impossible_sizes_are_named(files):
     points = (
         "[{train_per_class = 5, n_components = 3}, {train_per_class = 20}, {train_per_class = 70}]"
     )
-    found = pipeline.run(write_job(files, f"points = {points}\n[settings]\nn_components = 8\nlift = true"))
+    found = pipeline.run(
+        write_job(files, f"points = {points}\n[settings]\nn_components = 8\nlift = true")
+    )
     shapes = [(point["n_train"], point["splits"][0]["n_dimensions"]) for point in found["points"]]
     assert shapes == [(20, 4), (80, 9)]
     assert "LEFT OUT: train_per_class 70" in found["notes"][-1]

@@ -23,6 +23,7 @@ from llknn_pipeline.evaluation import checked_block_rows
 from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.phrases import why_no_confidence
 from llknn_pipeline.readers import second_files
+from llknn_pipeline.readers.absent_columns import notes_on_genes
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.results import RunFacts, RunResult
 from llknn_pipeline.stages import finishing, memory
@@ -151,6 +152,9 @@ def predict(
             if history:
                 history.require_same_ids(dataset, data)
             row_numbers, facts = _rows_to_label(dataset, stored.form, history)
+            # A store that was imported by itself has not met the model's genes yet.
+            on_genes = notes_on_genes(dataset.form, stored.form, data)
+            facts["notes"] = [*facts["notes"], *(n for n in on_genes if n not in facts["notes"])]
             if note := cpu_only_note(device, stored.points[0].settings.neighbors):
                 facts["notes"] = [*facts["notes"], note]
             unit = _plan_unit(space, stored, dataset, len(row_numbers), request)
@@ -227,7 +231,7 @@ def _plan_unit(
     block_rows = min(request.block_rows or usual, n_test)
     if n_test:
         need = need_of(stored, space.runner, n_test, block_rows)
-        advice = memory.advice([point.settings], stored.n_rows, stored.form.width)
+        advice = memory.advice([point.settings], stored.n_rows, memory.columns_of(stored.form))
         inputs = [stored.location, dataset.location]
         task_bytes = need.task_bytes + _PROBABILITY_BYTES * n_probabilities * block_rows
         space.check_cluster(inputs, need.shared_bytes, task_bytes, advice)

@@ -27,7 +27,7 @@ from llknn.tuning import trials
 from llknn.tuning.candidates import MORE_COMPONENTS, MOST_ROWS_FOR_MORE_COMPONENTS
 from llknn_cluster import ProcessMemory
 from llknn_pipeline.form import Form
-from llknn_pipeline.stages.partitioned import survey
+from llknn_pipeline.stages.partitioned.survey import SPARSE_SAMPLE_ROWS
 from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.parts import Cache
 
@@ -324,7 +324,7 @@ def partitioned_fit_bytes(shape: Shape, settings: AnySettings) -> int:
     """What the largest task of a partitioned fit holds."""
     moments = 3 * _DECOMPOSITION_BYTES_AN_ENTRY * shape.columns**2 * (settings.reduce != "none")
     if shape.non_zeros:  # There are no moments. A sample is read, joined and cut into blocks.
-        n_sampled = min(survey.SPARSE_SAMPLE_ROWS, survey.SPARSE_SAMPLE_VALUES / shape.non_zeros)
+        n_sampled = min(SPARSE_SAMPLE_ROWS, SPARSE_SAMPLE_VALUES / shape.non_zeros)
         sample = replace(shape, n_rows=min(shape.n_rows, int(n_sampled)))
         moments = 3 * sample.n_rows * sample.raw_row_bytes + _preprocessing_bytes(sample, settings)
     measuring = MEASURING_CACHE_BYTES + 2 * WINDOW_BYTES + _index_of_cells_bytes(shape)
@@ -385,7 +385,7 @@ def _race_bytes(shape: Shape, settings: AnySettings) -> int:
     """What choosing the settings holds. That is over before the model is made."""
     if AUTO not in (settings.power, settings.scale, settings.alpha, settings.gamma):
         return 0
-    n_rows = min(shape.n_rows, trials.sample_size(shape.non_zeros or shape.columns))
+    n_rows = min(shape.n_rows, trials.sample_size(shape.columns, shape.non_zeros))
     if shape.non_zeros:
         sample = replace(shape, n_rows=n_rows)
         raw_scaled_and_centred = 2 * n_rows * shape.raw_row_bytes + _sparse_pca_bytes(sample)

@@ -101,6 +101,9 @@ def test_a_query_is_matched_by_gene_name(cli, tmp_path):
     found, notes = predicted(query[:, np.arange(WIDTH) % 5 > 0], "fewer.h5ad")
     assert found["label"].tolist() == TYPES[36:]
     assert "treated as missing: 840 of the model's 4,200" in notes
+    cli("import", tmp_path / "fewer.h5ad", tmp_path / "fewer")
+    of_store = cli.json("predict", model, tmp_path / "fewer", "--export", tmp_path / "store.csv")
+    assert "treated as missing: 840" in " ".join(of_store["notes"])
     out = "--out", tmp_path / "run"
     few = written(query[:, :2000], tmp_path / "few.h5ad")
     assert "lacks 2,200 of the model's 4,200 genes" in cli.refusal("predict", model, few, *out)

@@ -8,8 +8,9 @@ import numpy as np
 from llknn.errors import InputError
 from llknn.raw_rows import RawRows, count_non_zeros, dense, held_values, sparse
 from llknn_pipeline.errors import NoLabelsError
-from llknn_pipeline.form import COUNTS, NORMALISED, Form, column_order, plain_name
+from llknn_pipeline.form import COUNTS, NORMALISED, Form, plain_name
 from llknn_pipeline.readers import names
+from llknn_pipeline.readers.absent_columns import notes_on_genes
 from llknn_pipeline.readers.arrays.anndata_parts import NAMES, Parts, Table
 from llknn_pipeline.readers.arrays.array import Array
 from llknn_pipeline.readers.arrays.sparse_array import block_rows
@@ -53,7 +54,7 @@ def read(parts: Parts, request: ReadRequest, source: Source) -> Reading:
         group_column=columns.get("groups"),
         vector_column=name,
         kept_columns=request.options.kept_names,
-        genes=_kind_of_values(first_rows) if genes else None,
+        genes=_kind_of_values(first_rows, request.like) if genes else None,
     )
     request.notes.append(f"features: {name}" + (f", {form.genes}" if form.genes else ""))
     request.notes.extend(
@@ -61,8 +62,8 @@ def read(parts: Parts, request: ReadRequest, source: Source) -> Reading:
         for role, column in columns.items()
         if role in text
     )
-    if request.like and request.like.genes:
-        _note_on_genes(form, request.like, request.notes, source)
+    if request.like:
+        request.notes.extend(notes_on_genes(form, request.like, source.shown))
 
     def block(start: int) -> Block:
         rows = slice(start, min(start + step, n_rows))
@@ -170,22 +171,10 @@ def _gene_names(genes: Table, request: ReadRequest) -> tuple[str, ...]:
     return tuple(columns[best])
 
 
-def _kind_of_values(rows: RawRows) -> str:
+def _kind_of_values(rows: RawRows, like: Form | None) -> str:
+    if like and like.genes and not count_non_zeros(rows):  # Nothing tells against it.
+        return like.genes
     values = held_values(rows).astype(np.float64)
     values = values[np.isfinite(values)]
     are_large_or_whole = values.max(initial=0) > _LARGEST_LOGARITHM or not (values % 1).any()
     return COUNTS if values.min(initial=0) >= 0 and are_large_or_whole else NORMALISED
-
-
-def _note_on_genes(form: Form, like: Form, notes: list[str], source: Source) -> None:
-    """A mismatch is refused here, before any cell is stored."""
-    order = column_order(form, like, source.shown)
-    if order is None or not like.columns:
-        return
-    if absent := [like.columns[at] for at in np.flatnonzero(order < 0)]:
-        notes.append(
-            f"genes absent, and treated as missing: {len(absent):,} of the model's "
-            f"{like.width:,}, {names.listed(absent)}"
-        )
-    if n_unknown := form.width - (like.width - len(absent)):
-        notes.append(f"genes left out, as the model has none such: {n_unknown:,}")

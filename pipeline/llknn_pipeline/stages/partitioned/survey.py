@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from llknn.parallel import Map, batches
+from llknn.preprocessing.fit import SPARSE_SAMPLE_VALUES
 from llknn.raw_rows import RawRows, joined, rows_a_block
 from llknn.sparse_rows import SparseRows
 from llknn.training_set import WIDEST_DENSE, TrainingSet
@@ -17,8 +18,8 @@ from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written
 from llknn_pipeline.stores.store import Store
 
 _RARE_CLASSES = 4  # Of each slice, which are sure of a row in the sample.
-# The sample of wide sparse rows also gives their PCA, so it is larger: up to these sizes.
-SPARSE_SAMPLE_ROWS, SPARSE_SAMPLE_VALUES = 100_000, 1 << 24
+# The sample of wide sparse rows also gives their PCA, so it is larger, up to this size.
+SPARSE_SAMPLE_ROWS = 100_000
 
 
 class Sampled(NamedTuple):
