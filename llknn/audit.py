@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,12 +11,15 @@ from llknn.devices import CUDA_BATCH_ROWS
 from llknn.errors import InputError
 from llknn.held_out import Families, HeldOut, hold_out
 from llknn.model import Model
+from llknn.neighborhoods import AVERAGING_ALPHA
 from llknn.parallel import Map, batches
 from llknn.rules import Scores, leading_classes
+from llknn.settings import ALL
 from llknn.training_rows import TrainingRows
 
 _EVIDENCE = 3  # Rows that are named for each suggestion.
 VOTERS = 128
+_ALPHA, _BETA = 0.1, 1.5
 # A voter loses weight once another class has this many times the vote for its own label.
 _FIRM_RATIO = 3
 # This share of the vote stands for doubt, so that a row with few trusted voters is not sure.
@@ -178,9 +181,12 @@ def _find_voters(load: Callable[[], Model], device: str, task: HeldOut) -> tuple
     """For some rows: the rows with the largest positive coefficients, their shares, and the gap."""
     model = load().for_audit().on(device)
     point, samples = model.points[0], model.rows.gather(task.judged)
-    solved = model.without(task).solve(
-        point.settings, point.plan, samples, forbidden=task.forbidden
-    )
+    settings, plan = point.settings, point.plan
+    if settings.alpha >= AVERAGING_ALPHA:  # Such a code would spread the vote over all classes.
+        settings = replace(settings, alpha=_ALPHA, beta=_BETA)
+    # A plan for all rows suits one `alpha` only.
+    own_plan = plan if settings == point.settings or settings.neighbors != ALL else None
+    solved = model.without(task).solve(settings, own_plan, samples, forbidden=task.forbidden)
     voters, weights = leading_classes(solved.encoding.codes, VOTERS)
     voters[solved.by_nearest_row, 0] = solved.encoding.nearest[solved.by_nearest_row]
     weights[solved.by_nearest_row, 0] = 1

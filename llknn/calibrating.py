@@ -10,7 +10,7 @@ import numpy as np
 from llknn.acceptance import rows_wanted, stricter
 from llknn.held_out import Families, HeldOut, hold_out
 from llknn.judging import Judged, acceptance_on, judge_until_known, knn_answers, taught
-from llknn.model import Model
+from llknn.model import FittedPoint, Model
 from llknn.parallel import batches
 from llknn.prediction import Prediction
 from llknn.settings import ALL, Settings
@@ -22,8 +22,8 @@ ROWS_A_PART, TESTED_ROWS_A_PART = 256, 8192
 # At most this share of the families proves a precision. The others shape the probabilities.
 _TESTED_SHARE = 0.8
 
-# What each point makes of held-out rows.
-PredictHeldOut = Callable[[HeldOut], list[Prediction]]
+# What each of some points makes of held-out rows.
+PredictHeldOut = Callable[[HeldOut, Sequence[Settings]], list[Prediction]]
 
 
 def calibrated(
@@ -41,18 +41,36 @@ def calibrated(
     """
     if any(settings.neighbors != ALL for settings in points):
         model.rows_in_memory.build_index()  # Once, for the folds too.
-    if not any(settings.calibration_rows for settings in points):
-        return model.with_points(points)
+    # Points hold rows out together only if each would have held out the same ones alone.
+    sharing: dict[tuple, list[Settings]] = {}
+    for each in points:
+        key = each.calibration_rows, each.min_precision, each.class_weight
+        sharing.setdefault(key, []).append(each)
+    fitted = {
+        point.settings: point
+        for own in sharing.values()
+        for point in _taught_points(model, own, eligible, predict_after_refit)
+    }
+    return replace(model, points=[fitted[each] for each in points])
+
+
+def _taught_points(
+    model: Model,
+    points: Sequence[Settings],
+    eligible: np.ndarray,
+    predict_after_refit: PredictHeldOut | None,
+) -> Sequence[FittedPoint]:
+    if not points[0].calibration_rows:
+        return model.with_points(points).points
     families, needs_folds = model.families(), predict_after_refit is not None
-    judge = partial(_judge, model, points, predict_after_refit)
+    judge = partial(_judge, model, families, points, predict_after_refit)
     to_test, to_shape = reserve_for_test(families, eligible, points)
     held_outs = _rows_to_judge(model, families, points, to_shape, needs_folds)
     shaping = judge_until_known(held_outs, judge, points)
     tests = _rows_to_test(model, families, to_test, points[0].seed, needs_folds) if shaping else []
     tested = list(map(judge, tests))
     # Only now, so that a fold's Gram matrix and the model's own are never held together.
-    model = model.with_points(points)
-    return replace(model, points=taught(model, shaping, tested))
+    return taught(model.with_points(points), shaping, tested)
 
 
 def with_thresholds_checked(model: Model) -> Model:
@@ -63,7 +81,7 @@ def with_thresholds_checked(model: Model) -> Model:
     points, families = [point.settings for point in model.points], model.families()
     to_test, _ = reserve_for_test(families, np.arange(len(model.rows)), points)
     tests = _rows_to_test(model, families, to_test, points[0].seed, needs_folds=False)
-    tested = [_judge(model, points, None, held_out) for held_out in tests]
+    tested = [_judge(model, families, points, None, held_out) for held_out in tests]
     checked = [
         replace(point, acceptance=stricter(point.acceptance, acceptance_on(tested, point, number)))
         for number, point in enumerate(model.points)
@@ -73,17 +91,19 @@ def with_thresholds_checked(model: Model) -> Model:
 
 def _judge(
     model: Model,
+    families: Families,
     points: Sequence[Settings],
     predict_after_refit: PredictHeldOut | None,
     held_out: HeldOut,
 ) -> Judged:
     rows, forbidden = held_out.judged, held_out.forbidden
+    labels, originals = model.labels[rows], families.original_of_row[rows]
     if predict_after_refit:  # In the model's own space, kNN would know these rows.
-        return Judged(model.labels[rows], model.digests[rows], predict_after_refit(held_out), {})
+        return Judged(labels, originals, predict_after_refit(held_out, points), {})
     others, samples = model.without(held_out).with_points(points), model.rows.gather(rows)
     predictions = others.predict(samples, forbidden=forbidden)
     by_knn = knn_answers(others, samples, forbidden)
-    return Judged(model.labels[rows], model.digests[rows], predictions, by_knn)
+    return Judged(labels, originals, predictions, by_knn)
 
 
 def count_to_test(points: Sequence[Settings]) -> int:
@@ -152,7 +172,8 @@ def _parts_of_folds(
     random, n_wanted = np.random.default_rng(seed), count
     for fold in folds:
         usable = random.permutation(fold.judged[is_usable[fold.judged]])
-        distinct = usable[np.sort(np.unique(model.digests[usable], return_index=True)[1])]
+        first_copies = np.unique(families.original_of_row[usable], return_index=True)[1]
+        distinct = usable[np.sort(first_copies)]
         if len(judged := np.sort(distinct[: min(n_wanted, most_a_fold)])):
             yield replace(fold, judged=judged)
         n_wanted -= len(judged)

@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from llknn.definitions import values_of
+from llknn.neighborhoods import AVERAGING_ALPHA
 from llknn.settings import (
     ALL,
     ALL_ROWS_SOLVERS,
@@ -69,11 +70,14 @@ def resolve_neighbors(asked: AskedCoding, n_rows: int, n_classes: int, device: s
     is_few_shot = n_rows <= min(_FEW_ROWS_A_CLASS * n_classes, KERNEL_ROWS)
     # Only the working set on the CPU solves on neighbourhoods.
     needs_all = device != "cpu" or asked.solver in ALL_ROWS_SOLVERS or asked.kernel == "linear"
-    return ALL if n_rows <= ALL_ROWS or is_few_shot or needs_all else NEIGHBORS
+    # Over all rows, a code that averages would use thousands of them, for the same label.
+    is_averaging = _or_else(asked.alpha, 0.0) >= AVERAGING_ALPHA and n_rows > NEIGHBORS
+    are_few = (n_rows <= ALL_ROWS or is_few_shot) and not is_averaging
+    return ALL if are_few or needs_all else NEIGHBORS
 
 
 def planned(asked: AskedSettings, n_rows: int, n_classes: int, device: str) -> AskedSettings:
-    """With `neighbors` and `kernel` resolved. No race changes them, so a job is planned by them."""
+    """With `neighbors` and `kernel` resolved. A race can only make them cheaper, so jobs plan by them."""
     neighbors = resolve_neighbors(asked, n_rows, n_classes, device)
     is_kernel_slow = neighbors == ALL and n_rows > KERNEL_ROWS and asked.gamma == AUTO
     kernel = _or_else(asked.kernel, "linear" if is_kernel_slow else "rbf")

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from llknn.acceptance import stricter
+from llknn.calibrating import calibrated
 from llknn.errors import InputError
 from llknn.fitting import fit_model, require_classes
 from llknn.growing import with_true_calibration
@@ -59,7 +61,24 @@ def edit_model(model: Model, removed: np.ndarray, labels: np.ndarray) -> Edited:
         origin=replace(origin, n_fitted=int(is_kept[: origin.n_fitted].sum()), raw_rows=raw_rows),
         audit_space=audit_space,
     ).on(model.device.name)
-    return Edited(with_true_calibration(edited, model.points, is_stale=True), kept, classes)
+    edited = with_true_calibration(edited, model.points, is_stale=True)
+    is_as_before = edited.points[0].standing is model.points[0].standing
+    return Edited(_no_surer_than_now(edited) if is_as_before else edited, kept, classes)
+
+
+def _no_surer_than_now(model: Model) -> Model:
+    """For a model whose preprocessing has seen its labels, and which has kept its old figures.
+
+    Its own rows flatter it. Where they still find it worse than before, their figures hold.
+    """
+    settings = [point.settings for point in model.points]
+    measured, points = calibrated(model, settings, np.arange(len(model.rows))), []
+    for old, new in zip(model.points, measured.points, strict=True):
+        is_worse = old.standing and new.standing and new.standing.accuracy < old.standing.accuracy
+        points.append(
+            replace(new, acceptance=stricter(new.acceptance, old.acceptance)) if is_worse else old
+        )
+    return replace(model, points=points)
 
 
 def _categorical(model: Model) -> tuple[int, ...]:

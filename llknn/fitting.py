@@ -52,12 +52,12 @@ def fit_model(
         audit_space=audit_space,
     ).on(device)
 
-    def predict_after_refit(held_out: HeldOut) -> list[Prediction]:
+    def predict_after_refit(held_out: HeldOut, own: Sequence[Settings]) -> list[Prediction]:
         kept = training.subset(held_out.kept(n_rows))
         preprocessor, rows = fit_preprocessor(kept, points[0])
         others = Model(preprocessor, TrainingRows(rows), kept.labels, kept.n_classes).on(device)
         samples = training.subset(held_out.judged).load()
-        return others.with_points(points).predict(samples, are_raw=True)
+        return others.with_points(own).predict(samples, are_raw=True)
 
     is_honest = leaving_out_is_honest(points[0], n_rows, model.rows.width)
     needs_refit = not is_honest and n_rows >= _FEWEST_ROWS_FOR_FOLDS

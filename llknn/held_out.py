@@ -1,7 +1,7 @@
 """Holding training rows out, for calibration, tuning, baselines, the audit and evaluation.
 
 A held-out row stands in for a new one only if nothing gives it away. So the rows of one group are
-held out together, as are identical rows: such a set of rows is a *family*.
+held out together, as are copies of one row: such a set of rows is a *family*.
 """
 
 import heapq
@@ -17,14 +17,22 @@ NO_GROUP = 0
 # Where at least this share of the rows is alone in its family, those rows speak for all.
 _LONE_SHARE = 0.8
 _LARGEST_CHAIN_SHARE = 0.2
+_ROWS_A_DISTINCT_ROW, _FEWEST_MIXED_SETS, _MIXED_SHARE = 20, 3, 0.25
 _MANY_ROWS, _MANY_ROWS_A_COLUMN = 10_000, 100
 
 
 class Families:
     """Which rows must be held out together."""
 
-    def __init__(self, digests: np.ndarray, groups: np.ndarray | None) -> None:
-        self.of_row = _number_families(digests, groups)
+    def __init__(
+        self, digests: np.ndarray, groups: np.ndarray | None, labels: np.ndarray | None = None
+    ) -> None:
+        """Without `labels`, identical rows are always taken for copies."""
+        twins = np.unique(digests, return_inverse=True)[1]
+        by_chance = labels is not None and _are_alike_by_chance(twins, labels)
+        # A number that the copies of one row share.
+        self.original_of_row = np.arange(len(twins)) if by_chance else twins
+        self.of_row = _number_families(self.original_of_row, groups)
         sizes = np.bincount(self.of_row)
         self.count = int(np.count_nonzero(sizes))
         self.is_alone: np.ndarray = sizes[self.of_row] == 1
@@ -74,13 +82,27 @@ def hold_out(
     return [HeldOut(among[fold], withheld=among[fold]) for _, fold in folds]
 
 
-def _number_families(digests: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """A number for each row, shared by rows with one digest or one group, and chains of those.
+def _are_alike_by_chance(twins: np.ndarray, labels: np.ndarray) -> bool:
+    """As in a table of a few categories, where new rows will be identical to old ones too.
+
+    Then there are few distinct rows, or identical rows often differ in their labels.
+    """
+    sizes = np.bincount(twins)
+    if _ROWS_A_DISTINCT_ROW * len(sizes) <= len(twins):
+        return True
+    one_label = np.empty(len(sizes), labels.dtype)
+    one_label[twins] = labels
+    mixed = np.unique(twins[labels != one_label[twins]])
+    are_many = len(mixed) >= max(_FEWEST_MIXED_SETS, _MIXED_SHARE * np.count_nonzero(sizes > 1))
+    return bool(are_many and sizes[mixed].sum() > (1 - _LONE_SHARE) * len(twins))
+
+
+def _number_families(twins: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """A number for each row, shared by `twins` and by the rows of one group, and chains of those.
 
     Where many groups have a row in common, as blank or yes-no rows do, that is chance and no
     copying. Such chains would leave nothing to hold out, so the groups then stand by themselves.
     """
-    twins = np.unique(digests, return_inverse=True)[1]
     if groups is None:
         return twins
     from scipy.sparse import coo_matrix, csgraph  # Slow to import, and seldom needed.

@@ -28,7 +28,7 @@ class Judged:
     """Held-out rows, some of which may have been held out more than once."""
 
     labels: np.ndarray
-    digests: np.ndarray
+    digests: np.ndarray  # Equal for the copies of one row.
     predictions: list[Prediction]  # One for each point.
     knn_answers: dict[int, np.ndarray]  # By k, beyond the nearest row that a prediction names.
 

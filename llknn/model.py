@@ -79,7 +79,7 @@ class Model:
     digests: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
     groups: np.ndarray | None = None  # Digests of their groups' names.
     origin: Origin = field(default_factory=Origin)
-    audit_space: Space | None = None  # Without the MFA, which would hide wrong labels.
+    audit_space: Space | None = None  # Without a step that would hide wrong labels.
     device: Device = CPU
     # Gram matrices, inverses and the like. Copies that `replace` makes share them, so such a
     # copy must keep the rows and labels.
@@ -98,6 +98,10 @@ class Model:
         """This model with these points, planned but not calibrated."""
         fitted = [FittedPoint(settings, self._engine(settings, None).plan) for settings in points]
         return replace(self, points=fitted)
+
+    def with_classes_at(self, places: np.ndarray) -> "Model":
+        """This model with its classes in another order."""
+        return replace(self, labels=places[self.labels].astype(self.labels.dtype), _memo=Memo())
 
     def without(self, held_out: HeldOut) -> "Model":
         """The model that judges these rows, under the same preprocessing and points."""
@@ -120,7 +124,7 @@ class Model:
         return self._memo.get("for audit", lambda: plain.with_points([self.points[0].settings]))
 
     def families(self) -> Families:
-        return Families(self.digests, self.groups)
+        return Families(self.digests, self.groups, self.labels)
 
     @property
     def class_sizes(self) -> np.ndarray:
@@ -264,10 +268,13 @@ class Model:
         return self._memo.get(("engine", self.device.name, coding_key(settings)), set_up)
 
     def _is_blank(self, samples: np.ndarray) -> np.ndarray:
-        """Which preprocessed samples were all zeros. Centring has lent them a direction."""
-        if (blank := self._memo.get("blank", self._find_blank)) is None:
-            return np.zeros(len(samples), bool)
-        return _are_equal(samples, blank)
+        """Which preprocessed samples were all gaps, or all zeros until they were centred."""
+        is_blank = np.zeros(len(samples), bool)
+        if self.preprocessor.encoding:
+            is_blank = _are_equal(samples, np.zeros(samples.shape[1]))
+        if (blank := self._memo.get("blank", self._find_blank)) is not None:
+            is_blank |= _are_equal(samples, blank)
+        return is_blank
 
     def _find_blank(self) -> np.ndarray | None:
         """What a raw row of zeros becomes, unless training rows give such a row a meaning."""

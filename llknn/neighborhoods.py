@@ -23,7 +23,7 @@ from llknn.training_rows import SearchableRows, TrainingRows
 # which a sample stays. They were chosen by leave-one-out on the training rows of seven data sets.
 CLEAR_LEADS = {16: 0.6, 128: 0.2, 512: 0.1}
 # From this `alpha` on, a code averages its rows, and the first size would cut that short.
-_AVERAGING_ALPHA, _AVERAGING_LEADS = 1.0, {128: 0.4, 512: 0.1}
+AVERAGING_ALPHA, _AVERAGING_LEADS = 1.0, {128: 0.4, 512: 0.1}
 # A search through the index reads much of the model, so it pays to share that among many samples.
 _BATCH_ROWS, _INDEXED_BATCH_ROWS = 2048, 32_768
 # The most nearest rows, or probed cells, of all samples together that are held at once.
@@ -34,7 +34,7 @@ _FLOAT32_SWEEPS = 2000
 
 def _ladders(most: int, alpha: float, *, widens: bool) -> list[Ladder]:
     """One for each search."""
-    leads = CLEAR_LEADS if alpha < _AVERAGING_ALPHA else _AVERAGING_LEADS
+    leads = CLEAR_LEADS if alpha < AVERAGING_ALPHA else _AVERAGING_LEADS
     sizes = [size for size in leads if widens and size < most]
     whole = Ladder(np.array([*sizes, most]), np.array([*map(leads.get, sizes), 0.0]))
     if not sizes:

@@ -107,7 +107,7 @@ class TrainingSet:
         return replace(self, digests=np.concatenate(list(map(row_digests, self.blocks()))))
 
     def families(self) -> Families:
-        return Families(np.asarray(self.with_digests().digests), self.groups)
+        return Families(np.asarray(self.with_digests().digests), self.groups, self.labels)
 
 
 def row_digests(features: RawRows) -> np.ndarray:

@@ -14,8 +14,9 @@ FOLDERS = {
 # From the bottom up. A file or folder may import from its own layer and from those before it.
 LAYERS = {
     "llknn": [
-        "errors definitions memo parallel precision lapack categories metrics significance",
-        "validation",
+        "errors definitions memo parallel lapack categories metrics significance",
+        "raw_rows sparse_rows",
+        "precision validation",
         "settings docstrings splits",
         "devices",
         "solvers",

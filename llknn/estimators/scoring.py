@@ -54,6 +54,6 @@ class _KnownAnswers(ClassifierMixin, BaseEstimator):
         return fit_calibration(scores, self.labels, len(self.labels)).dense(scores)
 
     def _scores_of(self, X: Any) -> Scores:
-        if X is not self.features and not np.array_equal(X, self.features):
+        if X is not self.features and not np.array_equal(X, self.features, equal_nan=True):
             raise InputError("scoring may ask the classifier only about the rows that it is given")
         return self.scores

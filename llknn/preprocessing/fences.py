@@ -10,7 +10,7 @@ import numpy as np
 
 _COMMON_TAIL, _ROBUST_TAIL = 0.005, 0.05  # The share of the rows that is ignored at each end.
 _DEVIATIONS_BETWEEN_ROBUST_TAILS = 3.29  # Of a normal distribution.
-_ROBUST_FENCE = 3  # In spreads, beyond those tails.
+_ROBUST_FENCE = 8  # In spreads beyond those tails, so that a row out there still looks novel.
 
 
 class Fences(NamedTuple):

@@ -19,6 +19,7 @@ from llknn.raw_rows import RawRows, dense, dense_blocks, rows_a_block
 # Tables this narrow may mix units and offsets, and cost next to nothing in float64.
 NARROW = 128
 _CACHED_ROWS = 256
+_FEWEST_COLUMNS_TO_BE_EMPTY = 3
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,13 @@ class Preprocessor:
         return unit_length(reduced).astype(np.float32, copy=False)
 
     def transform(self, rows: RawRows, *, alike: bool = False) -> np.ndarray:
+        """Unit rows; but zeros for a row that is all gaps, which filling would make typical."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.finish(self.reduce(rows, alike=alike))
+            samples = self.finish(self.reduce(rows, alike=alike))
+        if isinstance(rows, np.ndarray) and rows.shape[1] >= _FEWEST_COLUMNS_TO_BE_EMPTY:
+            suspects = np.flatnonzero(np.isnan(rows[:, 0]))
+            samples[suspects[np.isnan(rows[suspects]).all(axis=1)]] = 0
+        return samples
 
     def transform_alike(self, rows: RawRows) -> np.ndarray:
         parts = batches(rows, _CACHED_ROWS)

@@ -11,8 +11,10 @@ import numpy as np
 
 # The shares at a knot are drawn towards those of all rows, as if by this many more rows.
 _PRIOR_ROWS = 20
+_FEWEST_VALUES_TO_TRIM = 10
 # This share of what chance would give is taken off a squared step, down to a share of the step.
 _DISCOUNTED_NOISE, _LEAST_STEP = 0.5, 0.1
+_RUN_BEYOND, _RISE_BEYOND = 3, 3  # Times the range of the column, and the largest height.
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,11 @@ class Warp:
         columns = np.array(rows.T, np.float64, order="C")
         knots = [_knots(column, n_steps) for column in columns]
         heights = [_heights(*own, labels, overall) for own in zip(columns, knots, strict=True)]
-        # A row beyond all training rows must still look far away, so each map goes on a little.
-        rise = np.mean([own[-1] for own in heights])
+        # A row beyond all training rows must still look far away, so each map goes on, steeply.
+        rise = _RISE_BEYOND * max(own[-1] for own in heights)
         tables = np.empty((2, len(columns), n_steps + 3))
         for table, x, y in zip(tables.swapaxes(0, 1), knots, heights, strict=True):
-            run, is_yes_no = x[-1] - x[0], len(x) <= 2
+            run, is_yes_no = _RUN_BEYOND * (x[-1] - x[0]), len(x) <= 2
             if not is_yes_no:
                 x, y = np.r_[x[0] - run, x, x[-1] + run], np.r_[-rise, y, y[-1] + rise]
             table[0], table[1] = x[-1], y[-1]
@@ -53,6 +55,10 @@ def _knots(column: np.ndarray, n_steps: int) -> np.ndarray:
     values, counts = np.unique(column, return_counts=True)
     if len(values) <= 2:
         return values
+    # A lone extreme may be wild, and would flatten all that lies between it and the others.
+    if len(values) > _FEWEST_VALUES_TO_TRIM:
+        usual = slice(int(counts[0] == 1), len(values) - int(counts[-1] == 1))
+        values, counts = values[usual], counts[usual]
     ranks = (np.cumsum(counts) - counts / 2) / len(column) + np.arange(len(values)) / len(values)
     wanted = np.linspace(ranks[0], ranks[-1], n_steps + 1)
     return values[np.unique(np.searchsorted(ranks, wanted))]

@@ -16,7 +16,7 @@ from llknn.tuning.trials import Trials
 
 # With this many standard errors more than a race's patience, a lead decides at once.
 _DECISIVE = 0.5
-_FEWEST_ROWS_TO_LEAVE = 40
+_FEWEST_ROWS_TO_LEAVE, _LEAST_SHARE_TO_LEAVE = 40, 0.15
 # A lead counts for no less noise than this, in errors. So a holder that makes none is kept.
 _LEAST_NOISE = 0.05
 
@@ -40,9 +40,9 @@ class Race:
             leads = {each: self._lead(losses[each], losses[holder], rows) for each in losses}
             if n_parts == len(parts):
                 return leader if leads[leader] > lead else holder
-            if len(rows) < _FEWEST_ROWS_TO_LEAVE:
-                continue
             done = len(rows) / sum(len(part.rows) for part in parts)
+            if len(rows) < _FEWEST_ROWS_TO_LEAVE or done < _LEAST_SHARE_TO_LEAVE:
+                continue
             least_lead = lead * math.sqrt(done) - self.patience * math.sqrt(1 - done)
             alive = [
                 each

@@ -154,3 +154,15 @@ def test_calibration_follows_a_model_that_keeps_its_preprocessing(monkeypatch, s
     confidence, accuracy = confidence_and_accuracy(model, hard[0][1500:], hard[1][1500:])
     assert accuracy < 0.8
     assert abs(confidence - accuracy) < 0.05
+
+
+def test_rows_that_are_alike_by_chance_are_no_copies():
+    random = np.random.default_rng(0)
+    rows = random.integers(0, 2, (3000, 5)).astype(float)
+    labels = (rows[:, 0] != rows[:, 1]) ^ (random.random(3000) < 0.15)
+    model = LLKNNClassifier().fit(rows[:300], labels[:300])
+    confidence = model.predict_proba(rows[300:]).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(rows[300:], labels[300:]), abs=0.06)
+    assert confidence > 0.75
+    copies = Families(np.arange(300) // 3, None, np.arange(300) // 3 % 2)
+    assert copies.count == 100

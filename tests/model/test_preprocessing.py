@@ -156,7 +156,8 @@ def test_the_warp_weighs_columns_by_their_use_and_keeps_their_order():
     assert warped[:, 0].std() > 4 * warped[:, 1:].std(axis=0).max()
     assert (np.diff(warped[np.argsort(telling), 0]) >= 0).all()
     far, farther = warp.apply(np.array([[2.0], [1e9]]) * rows.max(axis=0))[:, 0]
-    assert warped[:, 0].max() < far <= farther < 2 * warped[:, 0].max()
+    usual = np.quantile(warped[:, 0], 0.99)
+    assert 1.5 * usual < far <= farther < 5 * usual
 
 
 def test_robust_scaling_is_near_standard_but_leaves_a_rare_flag_as_it_is():
@@ -165,7 +166,7 @@ def test_robust_scaling_is_near_standard_but_leaves_a_rare_flag_as_it_is():
     rows[9, 0] = 1e9
     steps = fitted(rows, scale="robust", reduce="none")[0]
     assert steps.spread == pytest.approx([7, 1], rel=0.05)
-    assert abs(steps.reduce(rows)).max() < 5
+    assert abs(steps.reduce(rows)).max() < 10
 
 
 def test_gaps_get_the_median_and_categories_a_column_each():

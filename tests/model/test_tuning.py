@@ -179,3 +179,21 @@ def test_scikit_learns_splitters_and_scorers_work(cv, scoring):
 def test_a_bad_cv_or_scoring_is_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         LLKNNClassifierCV(**options, **MOSTLY_FIXED).fit(*clustered(60, 4))
+
+
+def test_a_code_that_averages_keeps_to_a_neighbourhood():
+    overlapping = resolved(*clustered(1500, 12, spread=2.2))
+    assert (overlapping.alpha >= 1, overlapping.neighbors) == (True, 512)
+    assert resolved(*clustered(1500, 12, spread=2.2), alpha=0.1).neighbors == "all"
+
+
+@pytest.mark.parametrize("scale", ["common", "robust", "learnt"])
+def test_no_scaling_hides_a_far_row_or_an_empty_one(scale):
+    labels = np.arange(300) % 2
+    rows = np.random.default_rng(0).normal(size=(300, 10)) + np.outer(3 * labels, np.eye(10)[0])
+    model = LLKNNClassifier(scale=scale).fit(rows, labels)
+    assert model.accepts(rows[:50] + 0.1).mean() > 0.9
+    assert not model.accepts(rows[:50] + 1000 * np.eye(10)[0]).any()
+    empty = np.full((1, 10), np.nan)
+    assert model.novelty(empty) == 1
+    np.testing.assert_allclose(model.predict_proba(empty), 0.5, atol=0.01)

@@ -49,7 +49,7 @@ def test_labels_as_people_type_them_may_make_a_new_class(table, tmp_path, text):
     (tmp_path / "fixes.csv").write_text(text)
     found = pipeline.edit("model", relabel="fixes.csv", out="new")
     assert labels_in("new") == labels_in("model") | {"r5": "eel", "007": "cat"}
-    assert "classes new: 'eel'" in found["notes"]
+    assert "new classes: 'eel'" in found["notes"]
 
 
 @pytest.mark.parametrize("kind", ["small", "settled", "partitioned"])
@@ -76,6 +76,7 @@ def test_nothing_of_a_removed_row_is_left(table, tmp_path, monkeypatch, kind):
     [
         ("--remove", "r5\nnobody\n", "no training row for 1 of the ids in edits.csv: 'nobody'"),
         ("--remove", "id,flagged\nr5,maybe\n", "true or false, not 'maybe'"),
+        ("--remove", "r3,r5,r7\nr9,r11,r13\n", "3 columns and no header"),
         ("--relabel", "r5\nr6\n", "one column of labels"),
         ("--relabel", "r5,ant\nr5,cat\n", "'r5' two labels"),
         ("--relabel", "id,label\nr5,ant\nr6,\n", "'r6' no label"),
@@ -95,3 +96,24 @@ def test_the_same_edit_is_done_and_another_is_refused(cli, table, tmp_path):
     assert "the edits differ" in cli.refusal(*command)
     assert "nothing to edit" in cli.refusal("edit", "model", "--out", "other")
     assert "outside it" in cli.refusal(*command[:-1], "model")
+
+
+def test_one_line_is_one_row_and_a_removed_number_is_not_used_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows, labels = clustered(60, 6)
+    pipeline.fit((rows, labels), out="model")
+    (tmp_path / "one.csv").write_text("59,1\n")
+    pipeline.edit("model", relabel="one.csv", out="mended")
+    assert labels_in("mended") == labels_in("model") | {59: "1"} != labels_in("model")
+    pipeline.edit("model", remove="one.csv", out="less")
+    pipeline.add("less", (rows[:2] + 1, labels[:2]), out="more")
+    assert list(labels_in("more")) == [*range(59), 60, 61]
+
+
+def test_a_settled_model_that_an_edit_has_ruined_says_so(table, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "SETTLED_ROWS", 0)
+    assert pipeline.fit("train.csv", out="old", within_ridge=2)["warnings"] == []
+    shuffled = table.label.sample(frac=1, random_state=0).to_numpy()
+    table[["id"]].assign(label=shuffled).to_csv("shuffled.csv", index=False)
+    found = pipeline.edit("old", relabel="shuffled.csv", out="new")
+    assert "near chance" in found["warnings"][0]

@@ -102,3 +102,11 @@ def test_a_partitioned_model(tmp_path, monkeypatch):
     assert max((n.similarity, n.id) for each in why.classes for n in each.neighbors)[1] == 7
     pipeline.save_model(loaded, tmp_path / "again")
     assert_predict_alike(loaded, rows[:50], tmp_path / "again", test, tmp_path)
+
+
+def test_a_loaded_model_has_sorted_classes_as_scikit_learn_expects(tmp_path):
+    names = np.array(["1.5", "2", "10"])[LABELS % 3]
+    pipeline.fit((ROWS, names), out=tmp_path / "model")
+    loaded = pipeline.load_model(tmp_path / "model")
+    assert loaded.classes_.tolist() == ["1.5", "10", "2"]
+    assert np.mean(loaded.classes_[loaded.predict_proba(ROWS).argmax(axis=1)] == names) > 0.8

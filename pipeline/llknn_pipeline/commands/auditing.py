@@ -94,7 +94,7 @@ def _with_row_facts(stored: ModelStore) -> tuple[Model, np.ndarray]:
 
 def _check_cluster(runner: Runner, stored: ModelStore, device: str) -> Cache | None:
     """Returns the cache through which tasks read a partitioned model."""
-    point, shape = stored.points[0], memory.Shape(stored.n_rows, stored.form.width, stored.width)
+    point, shape = stored.points[0], memory.Shape.of_model(stored)
     votes_bytes = stored.n_rows * VOTERS * _BYTES_A_VOTER
     if stored.partition:
         workers_that_fit(1, once_bytes=memory.PROCESS_BYTES + votes_bytes)  # The driver counts.

@@ -11,6 +11,7 @@ import numpy as np
 from llknn.definitions import Allowed
 from llknn.errors import InputError
 from llknn.explanation import explain as explain_samples
+from llknn.raw_rows import joined
 from llknn_cluster import private_folder
 from llknn_pipeline.arguments import Location, Progress, no_progress, report_reading
 from llknn_pipeline.commands.keywords import reading_and_cluster
@@ -53,7 +54,7 @@ def explain(
         dataset = ingest(source, scratch, read, labelled=False, like=stored.form, intake=intake)
         rows, place_of_id = np.unique(rows_with_ids(dataset, ids, source), return_inverse=True)
         column_order(dataset.form, stored.form, source)
-        features = np.concatenate(list(dataset.blocks_like(stored.form, rows)))
+        features = joined(list(dataset.blocks_like(stored.form, rows)))
         facts = [{"id": name} for name in dataset.ids(rows).tolist()]
         if dataset.has_texts:
             for own, text in zip(facts, shown_texts(dataset, rows).tolist(), strict=True):

@@ -24,7 +24,7 @@ def need_of(
     stored: ModelStore, runner: Runner, n_test: int, block_rows: int, *, is_alone: bool = True
 ) -> memory.Need:
     """A model that is not alone in its run leaves room for the others."""
-    shape, point = memory.Shape(stored.n_rows, stored.form.width, stored.width), stored.points[0]
+    shape, point = memory.Shape.of_model(stored), stored.points[0]
     if stored.partition is None:
         return memory.need_whole(shape, point, block_rows)
     may_be_whole = is_alone and n_test > _FEW_TEST_ROWS * stored.n_rows

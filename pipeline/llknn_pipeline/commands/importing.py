@@ -28,10 +28,10 @@ def import_data(
     read, cluster = reading_and_cluster(options, ReadOptions, ClusterOptions)
     origin = Source.at(source)
     names_a_cluster = cluster.cluster != "threads" or cluster.workers
-    if names_a_cluster and origin.kind and not holds_images(origin):
+    if names_a_cluster and origin.kind and not (read.embed or holds_images(origin)):
         raise InputError(
-            f"only images are imported on a cluster, and {origin} holds none; leave out --cluster "
-            "and --workers"
+            f"only images, and texts to --embed, are imported on a cluster, and {origin} holds "
+            "none; leave out --cluster and --workers"
         )
     was_there = read_manifest(absolute(out)) is not None
     with lazy_cluster(cluster) as runner:

@@ -91,9 +91,11 @@ def load_model(location: Location) -> LLKNNClassifier:
     columns = InputColumns(
         categorical=form.categorical, in_float64=form.in_float64, is_rounded=True, find=find
     )
+    # A store has text that spells numbers in their order, and scikit-learn expects it sorted.
+    classes, places = np.unique(_as_labels(stored.classes, form.label_kind), return_inverse=True)
     estimator = FittedClassifier(
-        model,
-        _as_labels(stored.classes, form.label_kind),
+        model.with_classes_at(places),
+        classes,
         stored.ids_of(input_rows),
         form.width,
         form.columns,

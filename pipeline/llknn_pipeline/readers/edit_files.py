@@ -120,7 +120,7 @@ def _read(source: Source, rows_by_id: RowsById) -> _Table:
 
             found = read_as_text(kind, source, request)
             return _Table(source, {plain_name(name): cells for name, cells in found.items()})
-        rows = second_files._rows(source, kind, request)
+        rows = second_files.text_rows(source, kind, request)
 
     def is_header(cells: list[str]) -> bool:
         return any(cell and names.suggests_ids(cell) and not rows_by_id[cell] for cell in cells)
@@ -128,6 +128,8 @@ def _read(source: Source, rows_by_id: RowsById) -> _Table:
     top = enumerate(rows[:_MOST_ROWS_ABOVE_THE_HEADER])
     start = next((at + 1 for at, cells in top if is_header(cells)), 0)
     width = max(map(len, rows[max(0, start - 1) :]))
+    if not start and any(any(cells[2:]) for cells in rows):
+        raise InputError(f"{source} has {width} columns and no header; give one id a line")
     header, *body = (
         [*cells, *[""] * (width - len(cells))]
         for cells in [rows[start - 1] if start else [], *rows[start:]]

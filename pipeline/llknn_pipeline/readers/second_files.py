@@ -79,7 +79,11 @@ def read(source: Source, role: Role, request: ReadRequest) -> SecondFile:
 
             columns = [Column(*pair) for pair in read_as_text(kind, source, request).items()]
         else:
-            columns = _columns(_rows(source, kind, request), role, wanted, source)
+            rows = text_rows(source, kind, request)
+            is_one_line = len(rows) == 1 and kind != "workbook"  # As a row vector is saved.
+            columns = _columns(
+                [[cell] for cell in rows[0]] if is_one_line else rows, role, wanted, source
+            )
         return _from_columns(columns, role, wanted, source)
 
 
@@ -95,7 +99,7 @@ def _from_arrays(found: Variables, role: Role, wanted: str | None, source: Sourc
     return SecondFile(source, values)
 
 
-def _rows(source: Source, kind: str, request: ReadRequest) -> list[list[str]]:
+def text_rows(source: Source, kind: str, request: ReadRequest) -> list[list[str]]:
     if kind == "workbook":
         from llknn_pipeline.readers.tables.spreadsheet import read_sheets
 
@@ -105,12 +109,18 @@ def _rows(source: Source, kind: str, request: ReadRequest) -> list[list[str]]:
     content = "".join(piece for _, piece in text.pieces(source, request.options.encoding, []))
     content = delimited.without_bare_na(content) if delimited.quotes_all_text(content) else content
     lines = [line for line in content.split("\n")[:100] if line.strip()]
+    headers = (at for at, line in enumerate(lines[:10]) if _is_keyed_header(line))
+    lines = lines[next(headers, 0) :]  # Less any title.
     # A mark on only some lines is part of a label, and so is a space, except after a file name.
     delimiter = next((mark for mark in "\t;," if all(mark in line for line in lines[-20:])), "\t")
     if delimiter not in content and all(map(_FILE_AND_LABEL.fullmatch, lines)):
         delimiter = " "
-    rows = [as_text(cells) for _, cells in delimited.split_rows(content, 1, delimiter, source)]
-    return [[cell] for cell in rows[0]] if len(rows) == 1 else rows
+    return [as_text(cells) for _, cells in delimited.split_rows(content, 1, delimiter, source)]
+
+
+def _is_keyed_header(line: str) -> bool:
+    cells = re.split("[\t;,]", line)
+    return len(cells) > 1 and any(names.means_ids(cell.strip(' "\r')) for cell in cells)
 
 
 def _columns(rows: list[list[str]], role: Role, wanted: str | None, source: Source) -> list[Column]:

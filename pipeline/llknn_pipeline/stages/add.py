@@ -28,17 +28,24 @@ def add_rows(
 
     old_ids, added_ids = old.ids_of(np.arange(old.n_rows)), dataset.ids(row_numbers)
     if not dataset.has_own_ids:
-        added_ids = added_ids + max(old.n_rows, first_free_id(old_ids))
+        added_ids = added_ids + free_id_of(old, old_ids)
     ids, notes = joined_ids([old_ids, added_ids]), list(dataset.notes)
     if repeated := len(ids) - len(set(ids.tolist())):
         notes.append(f"{repeated:,} ids now name more than one training row")
     notes.append(f"preprocessing: fitted on the first {grown.origin.n_fitted:,} rows")
-    manifest = msgspec.structs.replace(manifest, notes=notes)
+    manifest = msgspec.structs.replace(
+        manifest, notes=notes, first_free_id=free_id_of(old, old_ids)
+    )
     texts = None
     if old.holds_texts and manifest.may_hold_texts:
         old_texts = old.texts_of(np.arange(old.n_rows))
         texts = np.concatenate([old_texts, shown_texts(dataset, row_numbers)])
     ModelStore.write(location, grown, Names(classes, ids, old.form, texts), manifest)
+
+
+def free_id_of(model: ModelStore, ids: np.ndarray) -> int:
+    """The number that the next row without an id gets. A removed row's is not used again."""
+    return max(model.n_rows, first_free_id(ids), model.store.manifest.first_free_id)
 
 
 def joined_classes(old: list[str], added: list[str]) -> tuple[list[str], np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 from llknn.editing import edit_model
 from llknn_pipeline.class_names import match_classes, respelled
 from llknn_pipeline.readers.names import listed
-from llknn_pipeline.stages.add import joined_classes
+from llknn_pipeline.stages.add import free_id_of, joined_classes
 from llknn_pipeline.stores.manifests import ModelManifest
 from llknn_pipeline.stores.model import ModelStore, Names
 
@@ -38,12 +38,14 @@ def edit_rows(
     kept_classes = [classes[index] for index in edited.kept_classes]
     n_relabelled = np.count_nonzero(labels != old_labels)
     notes = [f"{len(edits.removed):,} rows removed, and {n_relabelled:,} relabelled"]
-    changes = {"new": (kept_classes, old.classes), "left with no row": (old.classes, kept_classes)}
-    for change, (these, others) in changes.items():
-        if changed := sorted(set(these) - set(others)):
-            notes.append(f"classes {change}: {listed(changed)}")
+    if new := [name for name in kept_classes if name not in old.classes]:
+        notes.append(f"new classes: {listed(new)}")
+    if n_gone := len(set(old.classes) - set(kept_classes)):  # Their names would tell of the rows.
+        notes.append(f"classes left with no row: {n_gone:,}")
     if old.partition:
         notes.append("it is no longer partitioned, so each worker must hold it whole")
     kept = input_rows[edited.kept_rows]
-    names = Names(kept_classes, old.ids_of(kept), old.form, old.texts_if_held(kept))
-    ModelStore.write(location, edited.model, names, msgspec.structs.replace(manifest, notes=notes))
+    ids = old.ids_of(np.arange(old.n_rows))
+    names = Names(kept_classes, ids[kept], old.form, old.texts_if_held(kept))
+    manifest = msgspec.structs.replace(manifest, notes=notes, first_free_id=free_id_of(old, ids))
+    ModelStore.write(location, edited.model, names, manifest)

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import msgspec
 import numpy as np
 
 from llknn.fitting import fit_model, require_classes
+from llknn.settings import ALL, AskedSettings
 from llknn.training_set import TrainingSet
 from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.form import Form
@@ -62,8 +64,19 @@ def fit_unit(location: str, identity: str, unit_number: int, device: str) -> Non
     if not is_fitted(run, unit):
         dataset, row_numbers = run.open_data("train"), run.row_numbers(unit.split, "train")
         manifest = ModelManifest(owner=(identity, unit.settings))
-        asked = AskedPoints.of(run.request, unit.points, unit.settings)
+        asked = AskedPoints.of(run.request, unit.points, _open_to_the_race(run, unit))
         _fit_into(run.locate(unit.model), dataset, row_numbers, asked, device, manifest)
+
+
+def _open_to_the_race(run: Run, unit: Unit) -> list[AskedSettings]:
+    """Its settings. Where `auto` planned for all rows as they are few, `alpha` has a say too."""
+    if run.manifest.device != "cpu":
+        return unit.settings
+    requested = (run.request.points[point].settings for point in unit.points)
+    return [
+        replace(planned, neighbors=asked.neighbors) if planned.neighbors == ALL else planned
+        for planned, asked in zip(unit.settings, requested, strict=True)
+    ]
 
 
 def is_fitted(run: Run, unit: Unit) -> bool:

@@ -69,9 +69,9 @@ def _per_class(
     words = f"{count} random training rows a class"
     words += f", drawn {protocol.repeats} times" if protocol.repeats > 1 else ""
     words += ", tested on the other groups" if data.has_groups else ""
-    digests = np.asarray(training_set(data, np.arange(data.n_rows))[0].with_digests().digests)
+    originals = training_set(data, np.arange(data.n_rows))[0].families().original_of_row
     splits = [
-        (train, test[~np.isin(digests[test], digests[train])])
+        (train, test[~np.isin(originals[test], originals[train])])
         for train, test in splitter.split(None, labels, groups)
     ]
     if not all(len(test) for _, test in splits):

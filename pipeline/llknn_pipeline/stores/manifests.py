@@ -69,6 +69,7 @@ class ModelManifest(JobManifest, kw_only=True, tag="model"):
     notes: list[str] = []
     sources: list[str] = []  # The files that it was made from, which no export may overwrite.
     tuned: list[Tuning] = []
+    first_free_id: int = 0  # Above the ids that an edit has removed.
     # Within an evaluation: the run's identity, and the settings of the unit that it is for.
     owner: tuple[str, list[AskedSettings]] | None = None
 

@@ -102,5 +102,7 @@ def check_features(choice: Choice, features: list[int], categorical: tuple[int, 
         raise InputError(
             f"{choice.source} has no column of numbers, categories or vectors to use as features; "
             f"it has {names.listed(choice.names)}"
+            + "; --embed NAME makes features of texts"
+            * any(c.is_free_text for c in choice.columns)
         )
     check_width(len(features), choice.source)
