@@ -18,7 +18,7 @@ _TIME_A_FIT = """
 import sys, time, numpy as np, llknn
 rows, labels = np.load(sys.argv[1]).values()
 estimator = getattr(llknn, sys.argv[2])
-estimator().fit(rows[:: len(rows) // 100, :8], np.arange(len(rows))[:: len(rows) // 100] % 3)
+estimator().fit(np.random.default_rng(0).normal(size=(90, 60)), np.arange(90) % 3)  # Warms up.
 times = []
 while sum(times) < 3 and len(times) < 3:
     began = time.perf_counter()

@@ -77,7 +77,7 @@ def resolve_neighbors(asked: AskedCoding, n_rows: int, n_classes: int, device: s
 
 
 def planned(asked: AskedSettings, n_rows: int, n_classes: int, device: str) -> AskedSettings:
-    """With `neighbors` and `kernel` resolved. A race can only make them cheaper, so jobs plan by them."""
+    """With `neighbors` and `kernel` resolved, by which a job is planned before any race."""
     neighbors = resolve_neighbors(asked, n_rows, n_classes, device)
     is_kernel_slow = neighbors == ALL and n_rows > KERNEL_ROWS and asked.gamma == AUTO
     kernel = _or_else(asked.kernel, "linear" if is_kernel_slow else "rbf")

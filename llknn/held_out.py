@@ -17,7 +17,8 @@ NO_GROUP = 0
 # Where at least this share of the rows is alone in its family, those rows speak for all.
 _LONE_SHARE = 0.8
 _LARGEST_CHAIN_SHARE = 0.2
-_ROWS_A_DISTINCT_ROW, _FEWEST_MIXED_SETS, _MIXED_SHARE = 20, 3, 0.25
+_FEW_DISTINCT_ROWS, _ROWS_A_DISTINCT_ROW = 32, 20
+_FEWEST_MIXED_SETS, _MIXED_SHARE = 3, 0.25
 _MANY_ROWS, _MANY_ROWS_A_COLUMN = 10_000, 100
 
 
@@ -88,7 +89,7 @@ def _are_alike_by_chance(twins: np.ndarray, labels: np.ndarray) -> bool:
     Then there are few distinct rows, or identical rows often differ in their labels.
     """
     sizes = np.bincount(twins)
-    if _ROWS_A_DISTINCT_ROW * len(sizes) <= len(twins):
+    if len(sizes) <= min(_FEW_DISTINCT_ROWS, len(twins) / _ROWS_A_DISTINCT_ROW):
         return True
     one_label = np.empty(len(sizes), labels.dtype)
     one_label[twins] = labels

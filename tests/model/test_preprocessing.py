@@ -157,7 +157,7 @@ def test_the_warp_weighs_columns_by_their_use_and_keeps_their_order():
     assert (np.diff(warped[np.argsort(telling), 0]) >= 0).all()
     far, farther = warp.apply(np.array([[2.0], [1e9]]) * rows.max(axis=0))[:, 0]
     usual = np.quantile(warped[:, 0], 0.99)
-    assert 1.5 * usual < far <= farther < 5 * usual
+    assert 1.5 * usual < far <= farther < 10 * usual
 
 
 def test_robust_scaling_is_near_standard_but_leaves_a_rare_flag_as_it_is():

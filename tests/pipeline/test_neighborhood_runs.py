@@ -57,7 +57,7 @@ def test_any_blocks_and_any_cluster_give_the_same_bits(large, tmp_path):
         pipeline.predict(large / "model", large / "test.npz", out=tmp_path / name, **options)
     for array in ("label", "gap", "neighbors", "top_probability"):
         assert np.array_equal(result(tmp_path / "whole", array), result(tmp_path / "apart", array))
-    estimator = LLKNNClassifier().fit(ROWS[:N_ROWS], LABELS[:N_ROWS])
+    estimator = LLKNNClassifier(alpha=0.1).fit(ROWS[:N_ROWS], LABELS[:N_ROWS])
     labels = result(tmp_path / "whole", "top_class")[:, 0, 0]
     assert np.mean(estimator.predict(ROWS[N_ROWS:]) == labels) > 0.995
 

@@ -109,4 +109,6 @@ def test_a_loaded_model_has_sorted_classes_as_scikit_learn_expects(tmp_path):
     pipeline.fit((ROWS, names), out=tmp_path / "model")
     loaded = pipeline.load_model(tmp_path / "model")
     assert loaded.classes_.tolist() == ["1.5", "10", "2"]
-    assert np.mean(loaded.classes_[loaded.predict_proba(ROWS).argmax(axis=1)] == names) > 0.8
+    pipeline.predict(tmp_path / "model", ROWS, export=tmp_path / "labels.csv")
+    expected = [row["label"] for row in read_export(tmp_path / "labels.csv")]
+    assert loaded.classes_[loaded.predict_proba(ROWS).argmax(axis=1)].tolist() == expected
