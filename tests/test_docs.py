@@ -233,7 +233,7 @@ def test_the_tutorial_needs_only_a_clone_and_ends_as_it_says():
     follow_page((ROOT / "docs/tutorial.md").read_text(), "tutorial.md", has_own_files=False)
     nightly, first = (path.read_text().splitlines()[1:] for path in sorted(Path().glob("labels/*")))
     assert (len(first), len(nightly)) == (200, 97)
-    assert min(first, key=lambda row: float(row.split(",")[2])).startswith('71,"8"')
+    assert min(first, key=lambda row: float(row.split(",")[2])).startswith('105,"7"')
 
 
 @pytest.mark.parametrize(

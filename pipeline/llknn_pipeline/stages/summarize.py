@@ -164,7 +164,9 @@ def _metrics(
         metrics["positive_class"] = run.classes[positive_class]
     if by_class:
         metrics["classes"] = run.classes
-        metrics["precision_by_share"] = precision_curve(run, ours)
+        # The driver reads four arrays of every block for it, which a large prediction is spared.
+        is_evaluation = run.request.task == "evaluate"
+        metrics["precision_by_share"] = precision_curve(run, ours) if is_evaluation else None
     return metrics
 
 
