@@ -20,7 +20,7 @@ rows, labels = np.load(sys.argv[1]).values()
 estimator = getattr(llknn, sys.argv[2])
 estimator().fit(np.random.default_rng(0).normal(size=(90, 60)), np.arange(90) % 3)  # Warms up.
 times = []
-while sum(times) < 3 and len(times) < 3:
+while len(times) < 2 and sum(times) < 15:  # The first may still compile.
     began = time.perf_counter()
     estimator().fit(rows, labels)
     times.append(time.perf_counter() - began)

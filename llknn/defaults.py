@@ -44,6 +44,8 @@ def resolve(asked: AskedSettings, n_rows: int, n_classes: int, device: str = "cp
     n_components = _or_else(asked.n_components, None if reduce == "none" else COMPONENTS)
     lift = _or_else(asked.lift, scale in _LIFTED_SCALES)
     learns_metric = reduce == "pca" and asked.kernel != "linear"
+    # The learnt scale has weighed the columns, which evening out the scatter would undo.
+    evens_scatter = learns_metric and scale != "learnt"
     preprocessing = {
         "power": _or_else(asked.power, 1.0),
         "scale": scale,
@@ -51,7 +53,7 @@ def resolve(asked: AskedSettings, n_rows: int, n_classes: int, device: str = "cp
         "n_components": n_components,
         "mfa_pca": _or_else(asked.mfa_pca, n_components and n_components + n_components // 2),
         "whiten": _or_else(asked.whiten, 0.0),
-        "within_ridge": _or_else(asked.within_ridge, 2.0 if learns_metric else None),
+        "within_ridge": _or_else(asked.within_ridge, 2.0 if evens_scatter else None),
         "between_power": _or_else(asked.between_power, 0.25 if learns_metric else 0.0),
         "lift": lift,
     }

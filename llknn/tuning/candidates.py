@@ -130,9 +130,8 @@ class Candidates:
         return [*scales, {"lift": not holder.lift}]
 
     def _metrics(self, holder: Settings) -> list[Changes]:
-        # The warp has weighed the columns, which evening out the scatter would undo.
-        last = (None, 0.25) if holder.scale == "learnt" else (0.2, 0.25)
-        return _metric_changes((None, 0.0), (2.0, 0.0), (0.2, 0.0), last)
+        other_ridge = 2.0 if holder.within_ridge is None else 0.2
+        return _metric_changes((None, 0.0), (2.0, 0.0), (0.2, 0.0), (other_ridge, 0.25))
 
     def _ridges(self, holder: Settings) -> list[Changes]:
         return self._metrics(holder) + _metric_changes((8.0, 0.0), (0.05, 0.0))
