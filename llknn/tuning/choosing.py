@@ -45,7 +45,7 @@ class _Effort(NamedTuple):
     patience: float
 
 
-_DEFAULT_EFFORT, _TUNING_EFFORT = _Effort(0.2, 600, 3000, 1.0), _Effort(1.0, 0, 12_000, 1.7)
+_DEFAULT_EFFORT, _TUNING_EFFORT = _Effort(0.2, 600, 3000, 1.0), _Effort(0.8, 400, 6400, 1.7)
 
 
 @dataclass(frozen=True)
