@@ -77,7 +77,11 @@ class Candidates:
 
     @property
     def for_preprocessing(self) -> list[Step]:
-        steps = [Step(self._scalings, _SMALL_LEAD), Step(self._powers, _SMALL_LEAD)]
+        steps = [
+            Step(self._scalings, _SMALL_LEAD),
+            Step(self._learnt_scale),
+            Step(self._powers, _SMALL_LEAD),
+        ]
         if self.is_linear and not self.is_long:
             return steps
         # Overlap would drown the differences between metrics. The coding is chosen again later.
@@ -106,16 +110,16 @@ class Candidates:
         else:
             scalings = [(power, "common"), (1.0, "robust")]
             scalings += [(power, "unit")] * (power != 1 or self.do_lengths_differ)
-            scalings += [(1.0, "learnt")] * self._can_learn_scale
         if self.are_counts or (self.are_sparse and self.is_nonnegative):
             scalings += [(1.0, scale) for scale in COUNT_SCALES]
         return [{"power": power, "scale": scale} for power, scale in scalings]
 
-    @property
-    def _can_learn_scale(self) -> bool:
-        """It is fitted column by column, which is not worth its cost for few rows of many."""
-        is_offered = self.is_long or not self.is_linear
-        return is_offered and self.width <= max(self.n_rows, COMPONENTS)
+    def _learnt_scale(self, _: Settings) -> list[Changes]:
+        """It has much freedom, so it must beat the best of the others, and by the usual lead."""
+        is_offered = (self.is_long or not self.is_linear) and not self.are_sparse
+        # It is fitted column by column, which is not worth its cost for few rows of many.
+        is_cheap = self.width <= max(self.n_rows, COMPONENTS)
+        return [{"power": 1.0, "scale": "learnt"}] if is_offered and is_cheap else []
 
     def _powers(self, holder: Settings) -> list[Changes]:
         if not self.is_nonnegative or holder.scale in ("learnt", *COUNT_SCALES):  # Ranks, or logs.
