@@ -130,11 +130,9 @@ def _usual_confusion(
 def _has_too_few_classmates(labels: np.ndarray, families: Families) -> np.ndarray:
     """Rows of a row's own family are held out with it, and so do not count."""
     class_sizes = np.bincount(labels)[labels]
-    pairs = labels.astype(np.int64) * (families.of_row.max() + 1) + families.of_row
-    _, pair_of, pair_sizes = np.unique(pairs, return_inverse=True, return_counts=True)
     is_crowded = _CROWDING * class_sizes < np.median(class_sizes)
     fewest = np.where(is_crowded, _FEWEST_IF_CROWDED, _FEWEST_CLASSMATES)
-    return class_sizes - pair_sizes[pair_of] < fewest
+    return families.count_classmates(labels) < fewest
 
 
 def _plan_tasks(model: Model, families: Families, device: str) -> list[HeldOut]:

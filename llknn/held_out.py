@@ -45,9 +45,13 @@ class Families:
 
     def is_judgeable(self, labels: np.ndarray) -> np.ndarray:
         """Whether a row's class has rows outside its family. If not, it can only come out wrong."""
+        return self.count_classmates(labels) > 0
+
+    def count_classmates(self, labels: np.ndarray) -> np.ndarray:
+        """For each row, the rows of its class that lie outside its family."""
         pairs = labels.astype(np.int64) * (self.of_row.max() + 1) + self.of_row
         _, pair_of, pair_sizes = np.unique(pairs, return_inverse=True, return_counts=True)
-        return np.bincount(labels)[labels] > pair_sizes[pair_of]
+        return np.bincount(labels)[labels] - pair_sizes[pair_of]
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from llknn.model import is_balanced
 from llknn.parallel import Map
 from llknn.settings import Settings
 from llknn.tuning.trials import Trials
@@ -64,7 +65,7 @@ class Race:
 
     def _losses(self, candidate: Settings, n_parts: int, rows: np.ndarray) -> np.ndarray:
         labels, weights = self.trials.labels[rows], np.ones(len(rows))
-        if candidate.class_weight == "balanced":
+        if is_balanced(candidate):
             weights = 1 / np.bincount(labels)[labels]
         return self.trials.judge.losses(self._marks(candidate, n_parts), weights / weights.mean())
 
