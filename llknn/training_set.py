@@ -19,11 +19,15 @@ from llknn.raw_rows import (
     sparse,
 )
 
-# Up to this width, dense arithmetic is exact and cheap enough, however many values are zeros.
+# Up to this many zeros a row, dense arithmetic is exact and cheap enough.
 WIDEST_DENSE = 4096
-_PROBED_ROWS = 256
+_PROBED_RUNS, _ROWS_A_RUN = 16, 16
 # In a wider row that is mostly zeros, a digest reads only the other values.
 _WIDEST_DIGESTED = 1 << 16
+
+
+def must_stay_sparse(width: int, non_zeros_a_row: float) -> bool:
+    return non_zeros_a_row <= SPARSE_SHARE * width and width - non_zeros_a_row > WIDEST_DENSE
 
 
 @dataclass(frozen=True)
@@ -68,15 +72,16 @@ class TrainingSet:
 
     @cached_property
     def non_zeros_a_row(self) -> float:
-        """In the first rows."""
-        first = self.row_numbers[:_PROBED_ROWS]
-        return sum(map(count_non_zeros, self.read(first))) / max(1, len(first))
+        """In a few runs of rows from all over the set, which may be in the order of its classes."""
+        stretches = np.array_split(self.row_numbers, _PROBED_RUNS)
+        probed = np.concatenate([stretch[:_ROWS_A_RUN] for stretch in stretches])
+        return sum(map(count_non_zeros, self.read(probed))) / max(1, len(probed))
 
     @property
     def is_sparse(self) -> bool:
         """Whether the rows are wide and mostly zeros, so that they must stay sparse."""
         is_wide = self.width > WIDEST_DENSE and not self.categorical
-        return is_wide and self.non_zeros_a_row <= SPARSE_SHARE * self.width
+        return is_wide and must_stay_sparse(self.width, self.non_zeros_a_row)
 
     def subset(self, positions: np.ndarray) -> "TrainingSet":
         """The rows at these ascending positions."""

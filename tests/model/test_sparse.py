@@ -166,3 +166,15 @@ def test_baselines_take_sparse_rows_or_say_why_not():
         assert np.mean(found == labels[60:]) > 0.8, name
     with pytest.raises(InputError, match="boosting takes no sparse rows"):
         fit_baseline("boosting", training, 0)
+
+
+def test_the_first_class_does_not_decide_whether_rows_are_sparse():
+    random, labels = np.random.default_rng(0), np.arange(900) // 300
+    rows = (random.random((900, 8000)) < np.array([0.05, 0.6, 0.6])[labels, None]).astype("f4")
+    assert TrainingSet.of_array(rows[:300], labels[:300], 1).is_sparse
+    assert not TrainingSet.of_array(rows, labels, 3).is_sparse
+
+
+def test_rows_with_few_zeros_to_save_are_dense():
+    rows = (np.random.default_rng(0).random((20, 4200)) < 0.3).astype("f4")
+    assert not TrainingSet.of_array(rows, np.arange(20) % 2, 2).is_sparse
