@@ -65,11 +65,13 @@ def make_cells(rows: np.ndarray, n_cells: int | None = None) -> Cells:
     return _evened(centres, _assign(rows, centres), n_cells)
 
 
-def k_means(rows: np.ndarray, n_centres: int, sampled_rows_each: int) -> np.ndarray:
+def k_means(
+    rows: np.ndarray, n_centres: int, sampled_rows_each: int, n_rounds: int = _ROUNDS
+) -> np.ndarray:
     """At most `n_centres`, from a few rounds on a sample."""
     sample = rows[np.random.default_rng(0).permutation(len(rows))[: n_centres * sampled_rows_each]]
     centres = sample[:n_centres]
-    for _ in range(_ROUNDS):
+    for _ in range(n_rounds):
         cell_of = _assign(sample, centres)
         sizes = np.bincount(cell_of)
         shares = (1 / sizes[cell_of]).astype(rows.dtype)

@@ -4,14 +4,16 @@ import re
 import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from llknn.errors import InputError
-from llknn_pipeline.features.extractor import Recipe, first_difference, recipe_from_json
+from llknn.training_set import must_stay_sparse
+from llknn_pipeline.features.codebooks import Codebook, CodebookRecipe
+from llknn_pipeline.features.extractor import Extractor, Recipe, first_difference, recipe_from_json
 
 # They help to read new data, and are no part of what makes two inputs the same.
 _HINTS = (
@@ -54,10 +56,39 @@ class Form:
     kept_columns: tuple[str, ...] = ()  # Those that a dataset also holds as text, for an export.
     genes: str | None = None  # Where the columns are genes: `COUNTS` or `NORMALISED`.
     non_zeros: float | None = None  # In the mean row, where a dataset holds only those.
+    # Stores keep it as arrays, beside the JSON. The recipe has its digest.
+    codebook: Codebook | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def of_codebook(cls, recipe: CodebookRecipe, codebook: Codebook) -> "Form":
+        return cls(recipe.width, recipe=recipe.having(codebook), codebook=codebook)
+
+    @property
+    def awaits_codebook(self) -> bool:
+        """Then its rows only stand in for the images, whose features each split makes itself."""
+        return isinstance(self.recipe, CodebookRecipe) and self.recipe.codebook is None
+
+    @property
+    def final_width(self) -> int:
+        """Its `width`, once it has any codebook that it awaits."""
+        return self.recipe.width if isinstance(self.recipe, CodebookRecipe) else self.width
+
+    @property
+    def stays_sparse(self) -> bool:
+        """Whether the rows are held sparse, and a fit will keep them so."""
+        return self.non_zeros is not None and must_stay_sparse(self.width, self.non_zeros)
+
+    def extractor(self) -> Extractor:
+        assert self.recipe is not None
+        if isinstance(self.recipe, CodebookRecipe) and not self.awaits_codebook:
+            assert self.codebook is not None
+            return self.recipe.load_with(self.codebook)
+        return self.recipe.load()
 
     def to_json(self) -> dict[str, Any]:
         recipe = {} if self.recipe is None else msgspec.to_builtins(self.recipe)
-        return vars(self) | {"recipe": recipe}
+        plain = {name: value for name, value in vars(self).items() if name != "codebook"}
+        return plain | {"recipe": recipe}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Form":
@@ -127,13 +158,13 @@ def column_order(test: Form, training: Form, source: str) -> np.ndarray | None:
     if (
         test.recipe
         and training.recipe
-        and (field := first_difference(test.recipe, training.recipe))
+        and (difference := first_difference(test.recipe, training.recipe))
     ):
         medium = training.recipe.takes
-        options = "--image-size or --embed" if medium == "images" else "--embed"
+        options = "--extract, --image-size or --embed" if medium == "images" else "--embed"
         raise InputError(
             f"the features of {source} were made from {test.recipe.takes} in another way than the "
-            f"training data's (another {field!r}); give the {medium}, with no {options}"
+            f"training data's (another {difference!r}); give the {medium}, with no {options}"
         )
     if {test.first_index, training.first_index} == {0, 1}:
         raise InputError(

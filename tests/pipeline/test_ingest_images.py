@@ -104,7 +104,7 @@ def test_an_interrupted_folder_resumes_by_block(photos, tmp_path, monkeypatch):
     assert_holds(run(), LEVELS, LABELS)
     assert sorted(described) == sorted(str(photos / path) for path in PATHS)
     assert progress[:3] == [(0, 0), (0, 4), (1, 4)]
-    assert progress[-3:] == [(0, 0), (0, 4), (4, 4)]
+    assert progress[-3:] == [(0, 0), (3, 4), (4, 4)]
     assert not list((tmp_path / "out").rglob("images-*"))
 
 

@@ -71,7 +71,15 @@ _OPTIONS = [
         help="Read training columns that new data lacks as gaps.",
     ),
     _option(
-        "--image-size", metavar="HxW", help="Resize images to these grey pixels [default: 32x32]."
+        "--extract",
+        type=click.Choice(CHOICES["extract"], case_sensitive=False),
+        help="Image features that need no network: hog for faces and shapes, pyramid or fisher "
+        "for scenes and textures.  [default: pixels]",
+    ),
+    _option(
+        "--image-size",
+        metavar="HxW",
+        help="Resize images for --extract.  [default: 32x32 for pixels]",
     ),
     click.option(
         "--embed",

@@ -29,6 +29,7 @@ from llknn_pipeline.results import RunResult
 from llknn_pipeline.stages import finishing
 from llknn_pipeline.stages.execute import execute
 from llknn_pipeline.stages.ignored_options import ignored_options
+from llknn_pipeline.stages.split_features import make_split_features
 from llknn_pipeline.storage import files
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.dataset import Dataset
@@ -86,8 +87,9 @@ def run_evaluation(job: Evaluation, on_progress: Progress | None) -> RunResult:
         run = Run(space.store)
         was_whole = finishing.is_whole(run)
         if not was_whole:
-            seconds = {"import": time.perf_counter() - began}
             facts = plan_evaluation(job, request, space, run, data, test)
+            make_split_features(run, space.runner, space.on_progress)
+            seconds = {"import": time.perf_counter() - began}
             ways = {
                 unit.number: prepare_partitioned(space, run, unit)
                 for unit in run.units
@@ -138,8 +140,15 @@ def _checked_export(job: Evaluation) -> str | None:
 def _read_data(job: Evaluation, space: Workspace) -> tuple[Dataset, Dataset | None]:
     """The data, and the separate test data if there is any."""
     for_training, for_test = _options_for_each(job)
-    least_bytes = partial(least_evaluation_bytes, job)
-    data = read_input(space, job.data, "data", for_training, labelled=True, least_bytes=least_bytes)
+    data = read_input(
+        space,
+        job.data,
+        "data",
+        for_training,
+        labelled=True,
+        least_bytes=partial(least_evaluation_bytes, job),
+        defers_codebook=job.options.test is None,
+    )
     if (source := job.options.test) is None:
         return data, None
     test = read_input(space, source, "test", for_test, labelled=True, like=data.form)

@@ -54,7 +54,7 @@ def _fit(space: Workspace, run: Run, unit: Unit) -> None:
         )
         fit = PartitionedFit(shuffle, ModelManifest(owner=owner), space.runner, space.on_progress)
         asked = AskedPoints.of(run.request, unit.points, unit.settings)
-        fit.fit(run.open_data("train"), unit.n_train, asked, split)
+        fit.fit(run.open_features(unit, "train"), unit.n_train, asked, split)
     remove_shuffle(location)
 
 

@@ -6,17 +6,15 @@ from functools import partial
 
 from llknn_pipeline.arguments import Location, report_reading
 from llknn_pipeline.commands.workspace import Workspace
-from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.form import Form
 from llknn_pipeline.readers.options import ReadOptions
 from llknn_pipeline.stages.history import History
 from llknn_pipeline.stages.ingest import ingest
 from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.storage.location import absolute, lies_in
-from llknn_pipeline.stores.claim import discard
+from llknn_pipeline.stores.claim import discard_if_damaged
 from llknn_pipeline.stores.dataset import Dataset
 from llknn_pipeline.stores.manifests import ModelManifest
-from llknn_pipeline.stores.store import Store, read_manifest
 
 # A smaller need is left to the full check after the import, so that no cluster opens early.
 _WORTH_AN_EARLY_CHECK_BYTES = 1 << 30
@@ -37,6 +35,7 @@ def read_input(
     like: Form | None = None,
     history: History | None = None,
     least_bytes: LeastBytes | None = None,
+    defers_codebook: bool = False,
 ) -> Dataset:
     """A dataset store as it is, or any other data as a store `name` within the workspace's."""
     target, checked_bytes = f"{space.store.location}/{name}", _WORTH_AN_EARLY_CHECK_BYTES
@@ -48,8 +47,7 @@ def read_input(
             space.check_cluster([], needed, 0, advice)
             checked_bytes = int(_GROWTH_BETWEEN_CHECKS * needed)
 
-    if not lies_in(absolute(source), target) and not _is_whole_or_unfinished(target):
-        discard(target)
+    if not lies_in(absolute(source), target) and discard_if_damaged(target):
         space.imported.append(target)
     intake = Intake(
         runner=space.runner,
@@ -57,14 +55,6 @@ def read_input(
         history=history,
         require_memory=require_memory,
         is_for_training=isinstance(space.manifest, ModelManifest),
+        defers_codebook=defers_codebook,
     )
     return ingest(os.fspath(source), target, options, labelled=labelled, like=like, intake=intake)
-
-
-def _is_whole_or_unfinished(location: str) -> bool:
-    """Whether a copy of an input can be used or resumed. If not, its source is read again."""
-    try:
-        manifest = read_manifest(location)
-    except DamagedStoreError:
-        return False
-    return manifest is not None and not Store(location, manifest).damaged()

@@ -14,6 +14,7 @@ from llknn_pipeline.protocol import DEFAULT_FOLDS, Protocol
 from llknn_pipeline.results import RunFacts
 from llknn_pipeline.stages import memory
 from llknn_pipeline.stages.execute import choose_block_rows
+from llknn_pipeline.stages.split_features import needs_own_codebook
 from llknn_pipeline.stages.splitting import make_splits, shared_groups_note
 from llknn_pipeline.storage.location import absolute
 from llknn_pipeline.stores.dataset import Dataset
@@ -79,14 +80,18 @@ def plan_evaluation(
         pairs[at] = replace(pair, settings=settings)
 
     trained_rows = np.unique(np.concatenate([train for train, _ in splits]))
+    units = _units(job, pairs, splits, memory.columns_of(data.form), space.first_device)
+    own_codebooks = [test is None and needs_own_codebook(data, split) for split in splits]
     run.write_plan(
         [data.classes[index] for index in np.unique(labels[trained_rows])],
         tested,
         [{"train": train, "test": test_rows} for train, test_rows in splits],
-        _units(job, pairs, splits, memory.columns_of(data.form), space.first_device),
+        [unit.with_own_data() if own_codebooks[unit.split] else unit for unit in units],
     )
     test_notes = [f"test data: {note}" for note in test.notes] if test else []
     notes = data.notes + test_notes + left_out_notes + shared_groups_note(data, test, splits)
+    if any(own_codebooks):
+        notes.append("codebooks: learnt for each split, from its training images alone")
     numbers = [
         pair.settings.neighbors for pair in pairs if isinstance(pair.settings.neighbors, int)
     ]

@@ -16,7 +16,9 @@ from llknn_pipeline.evaluation import Evaluation, EvaluationOptions
 from llknn_pipeline.job_file import PredictionJob, read_job
 from llknn_pipeline.protocol import KINDS, Protocol
 from llknn_pipeline.readers import second_files
+from llknn_pipeline.readers.images.image_folder import holds_images
 from llknn_pipeline.readers.options import ReadOptions
+from llknn_pipeline.readers.source import Source, blaming
 from llknn_pipeline.results import RunResult
 from llknn_pipeline.sweep import points_of
 
@@ -40,6 +42,8 @@ def run(
     if data is not None and file.data:  # The file's label and id files describe the file's data.
         for role in second_files.find(ReadOptions(**reading)):
             del reading[role]
+    if "extract" in reading and ("embed" in given or not _is_image_folder(source)):
+        del reading["extract"]  # So a job takes features as well as images.
     read, cluster = reading_and_cluster(reading | given, *OPTION_GROUPS)
     if isinstance(file, PredictionJob):
         return _predict(file, source, given, vars(read) | vars(cluster), on_progress)
@@ -60,6 +64,12 @@ def run(
         title=file.title,
     )
     return run_evaluation(evaluation, on_progress)
+
+
+def _is_image_folder(data: Location) -> bool:
+    source = Source.at(os.fspath(data))
+    with blaming(source):
+        return source.kind is not None and holds_images(source)
 
 
 def _predict(

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from abc import abstractmethod
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, ClassVar, Literal, Protocol, Self
 
@@ -41,6 +42,8 @@ class Recipe(msgspec.Struct, frozen=True):
     is_default: ClassVar[bool] = False  # Used where neither an option nor a model names one.
     # A block is one task, and the most that an interruption loses.
     rows_per_block: ClassVar[int] = 256
+    # Those that are extracted together. The last bits of a network's features depend on it.
+    images_per_batch: ClassVar[int] = 16
     shared_bytes: ClassVar[int] = 0  # Memory that a process holds once, such as for weights.
     task_bytes: ClassVar[int] = 256 << 20  # Memory that each running block holds.
 
@@ -53,6 +56,10 @@ class Recipe(msgspec.Struct, frozen=True):
     @abstractmethod
     def choose(cls, options: ReadOptions, trained: Self | None) -> Self:
         """As the options say, and otherwise as `trained`, the training data's recipe."""
+
+    def suited_to(self, image_shapes: Iterable[tuple[int, int]]) -> Self:
+        """With anything settled that depends on the training images' heights and widths."""
+        return self
 
     @abstractmethod
     def describe(self, options: ReadOptions) -> str:

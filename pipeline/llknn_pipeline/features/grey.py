@@ -24,15 +24,11 @@ class GreyPixels(Recipe, frozen=True):
 
     @classmethod
     def is_asked_for(cls, options: ReadOptions) -> bool:
-        return bool(options.image_size)
+        return options.extract == "pixels" or bool(options.image_size and not options.extract)
 
     @classmethod
     def choose(cls, options: ReadOptions, trained: Self | None) -> Self:
-        if options.image_size:
-            sides = [int(side) for side in options.image_size.split("x")]
-            height, width = sides[0], sides[-1]  # One number is a square.
-        else:
-            height, width = trained.grey if trained else _DEFAULT_SIZE
+        height, width = options.image_shape or (trained.grey if trained else _DEFAULT_SIZE)
         check_width(height * width, f"--image-size {height}x{width}")
         return cls((height, width))
 

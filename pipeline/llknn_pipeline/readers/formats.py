@@ -42,6 +42,7 @@ _FORMATS_OF_OPTION = {
     "fill_absent_chunks": ("Zarr", "HDF5", "AnnData"),
     "fill_absent_columns": _TABLES,
     "image_size": ("images",),
+    "extract": ("images",),
     "embed": ("images", *_TABLES),
 }
 _DESCRIPTIONS = {

@@ -12,6 +12,7 @@ CHOICES = {
     "samples_in": ("rows", "columns"),
     "decimal": (".", ","),
     "first_index": (0, 1),
+    "extract": ("pixels", "hog", "pyramid", "fisher"),
 }
 _TEXT_OPTIONS = (
     "features",
@@ -50,6 +51,7 @@ class ReadOptions:
     fill_absent_columns: bool = False
     image_size: str | None = None
     embed: str | None = None
+    extract: str | None = None
 
     def given(self) -> dict[str, Any]:
         values = ((each, getattr(self, each.name)) for each in fields(self))
@@ -59,6 +61,12 @@ class ReadOptions:
     def kept_names(self) -> tuple[str, ...]:
         names = map(str.strip, (self.keep_columns or "").split(","))
         return tuple(dict.fromkeys(filter(None, names)))
+
+    @property
+    def image_shape(self) -> tuple[int, int] | None:
+        """The height and width of `image_size`, in which one number is a square."""
+        sides = [int(side) for side in self.image_size.split("x")] if self.image_size else []
+        return (sides[0], sides[-1]) if sides else None
 
     def without(self, names: Container[str]) -> "ReadOptions":
         return ReadOptions(**{name: v for name, v in self.given().items() if name not in names})
@@ -75,6 +83,8 @@ class ReadOptions:
                 object.__setattr__(self, name, str(value))
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
+        if isinstance(self.extract, str):
+            object.__setattr__(self, "extract", self.extract.lower())
         for name, choices in CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 listed = " or ".join(map(repr, choices))
@@ -85,3 +95,5 @@ class ReadOptions:
             raise InputError(f"image_size must be HEIGHTxWIDTH, not {self.image_size!r}")
         if self.image_size and self.embed:
             raise InputError("give --image-size for grey pixels or --embed for a network, not both")
+        if self.extract and self.embed:
+            raise InputError(f"give --extract {self.extract} or --embed for a network, not both")

@@ -63,6 +63,7 @@ class Block:
     has_columns: bool = False  # It is a table's, in which even a row of only gaps is a row.
     kept: list[list[str]] = field(default_factory=list)  # The cells of `Form.kept_columns`.
     texts: list[str] | None = None  # To be embedded. Until then `features` has no columns.
+    paths: list[str] | None = None  # Of images that may be read again. Their ids may be others.
 
     def row(self, row: int) -> str:
         return self.place(row, None)
@@ -82,6 +83,7 @@ class Block:
             file_digests=digests,
             kept=kept,
             texts=self.texts and list(compress(self.texts, is_kept)),
+            paths=self.paths and list(compress(self.paths, is_kept)),
         )
 
 

@@ -123,7 +123,7 @@ class Examples:
             seen = np.flatnonzero(self._run.results(unit, "seen"))
             for position in seen[: _COPIES - len(listed)]:
                 row, model = self._row_number(unit, position), stored.load()
-                features = self._features(stored, row)
+                features = self._features(unit, row)
                 nearest = model.predict(features, are_raw=True)[0].nearest
                 twin = model.twins(row_digests(features), nearest)
                 if (of_text := digests_of_texts(self._test, np.array([row]))) is not None:
@@ -141,8 +141,9 @@ class Examples:
     def _row_number(self, unit: Unit, position: int, role: Role = "test") -> int:
         return int(self._run.row_numbers(unit.split, role, slice(position, position + 1))[0])
 
-    def _features(self, stored: ModelStore, row: int) -> np.ndarray:
-        return next(self._test.blocks_like(stored.form, np.array([row])))
+    def _features(self, unit: Unit, row: int) -> np.ndarray:
+        form = self._stores[unit.number].form
+        return next(self._run.open_features(unit, "test").blocks_like(form, np.array([row])))
 
     def _id(self, row: int) -> object:
         return self._test.ids(slice(row, row + 1))[0]
@@ -154,7 +155,7 @@ class Examples:
     def _explained(self, found: _Found) -> Case:
         unit, stored = found.unit, self._stores[found.unit.number]
         model, row = stored.load(), self._row_number(unit, found.position)
-        sample = model.preprocess(self._features(stored, row))
+        sample = model.preprocess(self._features(unit, row))
         (why,) = explain(in_own_numbers(model), sample, stored.classes, top=20)
         label = self._label(row) if self._run.has_results(unit, "truth") else None
         rivals = [evidence for evidence in why.classes[1:] if label in (None, evidence.label)]

@@ -63,9 +63,8 @@ class TrainingImages:
         return list(filter(None, folders))
 
     def _gives(self, file: Source, row: np.ndarray) -> bool:
-        assert self._stored.form.recipe
         with suppress(InputError), blaming(file):
-            extractor = self._stored.form.recipe.load()
+            extractor = self._stored.form.extractor()
             features = extractor.extract([extractor.prepare(file.content())])
             (found,) = self._stored.preprocessor.transform(features)
             return bool(np.linalg.norm(found - row) < _SAME_IMAGE_DISTANCE)

@@ -48,7 +48,7 @@ def _label(run: Run, unit: Unit, name: str) -> _BaselineSummary:
     from llknn.baselines.baseline import Labelled
 
     began, key = time.perf_counter(), baseline_key(name, unit)
-    data, test = run.open_data("train"), run.open_test_data()
+    data, test = run.open_features(unit, "train"), run.open_features(unit, "test")
     training, classes = training_set(data, run.row_numbers(unit.split, "train"))
     if name == PLAIN_KNN:
         from llknn.baselines.knn import plain_knn

@@ -62,7 +62,8 @@ def fit_unit(location: str, identity: str, unit_number: int, device: str) -> Non
     run = Run.for_task(location, identity)
     unit = run.units[unit_number]
     if not is_fitted(run, unit):
-        dataset, row_numbers = run.open_data("train"), run.row_numbers(unit.split, "train")
+        dataset = run.open_features(unit, "train")
+        row_numbers = run.row_numbers(unit.split, "train")
         manifest = ModelManifest(owner=(identity, unit.settings))
         asked = AskedPoints.of(run.request, unit.points, _open_to_the_race(run, unit))
         _fit_into(run.locate(unit.model), dataset, row_numbers, asked, device, manifest)

@@ -1,6 +1,6 @@
 """Reading image files for any extractor, and noting those that are bad."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,9 +9,10 @@ import xxhash
 
 from llknn.errors import InputError
 from llknn_pipeline.form import Form
+from llknn_pipeline.readers.images import pixels
 from llknn_pipeline.readers.source import Source, blaming
 
-_BATCH_SIZE = 16  # The last bits of a network's features depend on it.
+_MEASURED_IMAGES = 15
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,11 @@ class Described:
 def describe(images: Sequence[Source], form: Form) -> Described:
     """The features that `form.recipe` makes of these files."""
     assert form.recipe is not None
-    extractor = form.recipe.load()
+    extractor, batch_size = form.extractor(), form.recipe.images_per_batch
     described = Described(np.zeros((len(images), form.width), np.float32), {}, [])
-    for start in range(0, len(images), _BATCH_SIZE):
+    for start in range(0, len(images), batch_size):
         prepared = {}
-        for row, image in enumerate(images[start : start + _BATCH_SIZE], start):
+        for row, image in enumerate(images[start : start + batch_size], start):
             content = b""
             try:
                 with blaming(image):
@@ -48,3 +49,11 @@ def file_digest(image: Source) -> int:
     with suppress(InputError), blaming(image):
         content = image.content()
     return xxhash.xxh3_64_intdigest(content)
+
+
+def shapes_of_some(root: Source, paths: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """The heights and widths of a few images from all over `paths`, but for any that are bad."""
+    for path in paths[:: max(1, len(paths) // _MEASURED_IMAGES)]:
+        with suppress(InputError), blaming(root / path):
+            image = pixels.decode((root / path).content())
+            yield image.height, image.width

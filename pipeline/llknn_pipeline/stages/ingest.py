@@ -56,7 +56,13 @@ def ingest(
             raise InputError(f"there is no file or folder {origin}")
         is_store = origin.is_folder() and read_manifest(origin.location) is not None
     if is_store:
-        return _with_labels(from_store(origin.location, out, options), labelled, origin)
+        dataset = from_store(origin.location, out, options)
+        if dataset.lacks_features or (dataset.form.awaits_codebook and not intake.defers_codebook):
+            raise InputError(
+                f"{origin} is a part of a run, and lacks the features of its images; give their "
+                f"folder, {dataset.image_folder}"
+            )
+        return _with_labels(dataset, labelled, origin)
     if lies_in(absolute(out), origin.location):
         raise InputError(f"{out} lies in the input {origin}; give a place outside it")
     id_column = intake.history.id_source if intake.history else None
@@ -115,6 +121,8 @@ class _Import:
             if idx_labels := idx.labels_beside(source):
                 self.files.append(idx_labels)
             self.signature = _signature(self.files, request)
+        if intake.defers_codebook and request.options.extract:
+            self.signature = fingerprint([self.signature, "no codebook yet"])
 
     def begin(self, store: Store[DatasetManifest]) -> Store[DatasetManifest]:
         store = clear(store)
@@ -133,6 +141,7 @@ class _Import:
             runner=runner if runner and runner.shares_disk else None,
             on_progress=self.intake.on_progress,
             history=self.intake.history if left_out else None,
+            defers_codebook=self.intake.defers_codebook,
         )
         with private_folder() as folder, claim(folder, DatasetManifest) as store:
             again = self.fill(store, intake)

@@ -86,7 +86,7 @@ def write_rows(
     # A reader that has chosen between two splits says so in a note.
     if request.options.split and f"split: {request.options.split}" not in request.notes:
         raise InputError(f"{source} does not hold two splits; leave out --split")
-    notes = screen.conclude(form.width, may_be_empty=request.may_be_empty)
+    notes = screen.conclude(form.final_width, may_be_empty=request.may_be_empty)
     if form.text_column is not None:
         notes += embed_texts(writer, store, form, intake)
     if screen.has_label_gaps:
@@ -156,13 +156,13 @@ def _with_progress(reading: Reading, intake: Intake) -> Reading:
     return replace(reading, blocks=blocks())
 
 
-def _require_disk(n_rows: int, width: int, source: Source, location: str) -> None:
+def require_disk(n_rows: int, width: int, source: object, location: str) -> None:
     if is_remote(location):
         return
     needed, free = _FLOAT32_BYTES * n_rows * width, shutil.disk_usage(location).free
     if needed > free:
         raise RunError(
-            f"No space left for {source}: its {n_rows:,} x {width:,} values "
+            f"No space left for {source}: {n_rows:,} x {width:,} values "
             f"take {format_bytes(needed)}, and {location} has {format_bytes(free)}"
         )
 
@@ -177,7 +177,7 @@ def _within_room(
     if reading.n_rows:
         intake.require_memory(reading.n_train or reading.n_rows, reading.form.width)
         if is_all_stored:
-            _require_disk(reading.n_rows, reading.form.width, source, store.location)
+            require_disk(reading.n_rows, reading.form.width, source, store.location)
     n_training = 0
     for block in reading.blocks:
         n_training += 0 if block.is_test else len(block.features)
@@ -186,4 +186,6 @@ def _within_room(
 
 
 def _write(writer: DatasetWriter, block: Block) -> None:
-    writer.append(block.features, block.file_digests, block.kept, block.texts, **block.text)
+    writer.append(
+        block.features, block.file_digests, block.kept, block.texts, block.paths, **block.text
+    )

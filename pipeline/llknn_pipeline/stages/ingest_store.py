@@ -20,9 +20,9 @@ def ignored_by_store(location: str, options: ReadOptions) -> list[str]:
     """The options that differ from those that the store was imported with."""
     manifest = Dataset.open(location).store.manifest
     asked = choices(options)
-    if manifest.format == 1:  # It recorded only these.
+    if manifest.format == 1:  # It recorded only these, and knew no `extract`.
         recorded = ("features", "labels", "ids", "groups", "exclude", "image_size", "embed")
-        asked = {name: value for name, value in asked.items() if name in recorded}
+        asked = {name: value for name, value in asked.items() if name in (*recorded, "extract")}
     # Its rows are all good, so none need be skipped.
     asked.pop("skip_bad_rows", None)
     return [name for name, value in asked.items() if manifest.choices.get(name) != value]
@@ -68,11 +68,12 @@ def _copy_split(
     file_digests = dataset.store.read("file_digests", rows) if has_files else None
     kept = [cells.tolist() for cells in dataset.kept_columns(rows).values()]
     if dataset.has_texts:
-        writer.append(features[:0], None, kept, dataset.texts(rows).tolist(), **text)
+        writer.append(features[:0], None, kept, dataset.texts(rows).tolist(), None, **text)
         writer.store_texts()
         writer.store_cut_short(dataset.store.read(CUT_SHORT, rows))
     else:
-        writer.append(features[:0], file_digests, kept, **text)
+        paths = dataset.image_paths(rows).tolist() if dataset.form.codebook else None
+        writer.append(features[:0], file_digests, kept, None, paths, **text)
     store.manifest.origin, store.manifest.image_folder = origin, dataset.image_folder
     store.manifest.ids_are_row_numbers = not dataset.has_own_ids
     return writer.finish(dataset.form, [f"the {len(rows):,} {split} rows of {dataset.location}"])

@@ -19,6 +19,8 @@ class Intake:
     # Given the rows that could be training rows, and their width, as soon as either is known.
     require_memory: Callable[[int, int], None] = lambda n_rows, width: None
     is_for_training: bool = False  # Only the source's training split will be used.
+    # The rows will be split, so no codebook may be learnt from them yet.
+    defers_codebook: bool = False
 
     def report(self, done: int, total: int) -> None:
         if self.on_progress:

@@ -22,7 +22,6 @@ from llknn.settings import AUTO, RULES, AskedSettings, Settings, coding_key, for
 from llknn.solvers.dictionary import GRAM_BYTES
 from llknn.solvers.plan import Plan
 from llknn.training_rows import TrainingRows
-from llknn.training_set import WIDEST_DENSE
 from llknn.tuning import trials
 from llknn.tuning.candidates import MORE_COMPONENTS, MOST_ROWS_FOR_MORE_COMPONENTS
 from llknn_cluster import ProcessMemory
@@ -72,8 +71,9 @@ class Columns(NamedTuple):
 
 
 def columns_of(form: Form) -> Columns:
-    width = most_encoded_columns(form.width, len(form.categorical))
-    return Columns(width, form.width, form.non_zeros if form.width > WIDEST_DENSE else None)
+    raw_width = form.final_width
+    width = most_encoded_columns(raw_width, len(form.categorical))
+    return Columns(width, raw_width, form.non_zeros if form.stays_sparse else None)
 
 
 def _as_columns(columns: Columns | int) -> Columns:

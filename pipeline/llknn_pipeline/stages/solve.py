@@ -78,7 +78,7 @@ def solve_block(
 def _solve(
     run: Run, unit: Unit, block: int, stored: ModelStore, device: str, way: Way
 ) -> BlockSummary:
-    began, dataset = time.perf_counter(), run.open_test_data()
+    began, dataset = time.perf_counter(), run.open_features(unit, "test")
     run.store.serves_blocks = stored.store.serves_blocks = dataset.store.serves_blocks = True
     row_numbers = run.row_numbers(unit.split, "test", unit.block(block))
     if isinstance(way, Routed):

@@ -13,10 +13,10 @@ import numpy as np
 from llknn.errors import InputError
 from llknn.parallel import batches
 from llknn_pipeline.errors import DamagedStoreError
-from llknn_pipeline.features.extractor import choose_recipe
+from llknn_pipeline.features.extractor import Recipe, choose_recipe
 from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.readers.reading import ReadRequest
-from llknn_pipeline.stages.extraction_blocks import Extraction
+from llknn_pipeline.stages.extraction_blocks import Extraction, Workers
 from llknn_pipeline.stages.intake import Intake
 from llknn_pipeline.stores.dataset import DatasetWriter
 from llknn_pipeline.stores.digests import digest, fingerprint
@@ -51,18 +51,22 @@ def embed_texts(writer: DatasetWriter, store: Store, form: Form, intake: Intake)
     _, firsts, inverse = np.unique(digests, return_index=True, return_inverse=True)
     distinct_rows = np.sort(firsts)
     owner = fingerprint([form.to_json(), digest(digests.tobytes())])
-    job = Extraction(store.location, owner, form.recipe)
+    job = Extraction(store.location, owner)
     seal(store, _INPUT_MARKER, owner)
-    tasks = {
-        f"texts-{rows[0]}": partial(_embed_block, job, rows)
-        for rows in batches(distinct_rows, form.recipe.rows_per_block)
+    blocks = {
+        f"texts-{rows[0]}": rows for rows in batches(distinct_rows, form.recipe.rows_per_block)
     }
-    job.run_missing(tasks, job.open_store, intake)
+    missing = [
+        partial(_embed_block, job, form.recipe, name, rows)
+        for name, rows in blocks.items()
+        if job.lacks(store, name)
+    ]
+    Workers(intake.runner, form.recipe, job.open_store, intake.report).run(missing, len(blocks))
 
     is_cut = np.zeros(len(digests), bool)
 
     def distinct_features() -> Iterator[np.ndarray]:
-        for name in tasks:
+        for name in blocks:
             features, cut_rows = job.read_block(store, name, list[int])
             is_cut[cut_rows] = True
             yield from features
@@ -76,16 +80,16 @@ def embed_texts(writer: DatasetWriter, store: Store, form: Form, intake: Intake)
     return [f"texts cut short: {n_cut:,} of {len(digests):,}; the network read only their start"]
 
 
-def _embed_block(job: Extraction, rows: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """One task, on a worker: the features of these rows, and the rows that were cut short."""
-    extractor, store = job.recipe.load(), job.open_store()
+def _embed_block(job: Extraction, recipe: Recipe, name: str, rows: np.ndarray) -> None:
+    """One task, on a worker. The block's marker lists the rows that were cut short."""
+    extractor, store = recipe.load(), job.open_store()
     if find_marker(store, _INPUT_MARKER, job.owner, verify=False) is None:
         raise DamagedStoreError(f"{store.location} is damaged: its texts are missing")
     prepared = list(map(extractor.prepare, store.read(TEXTS, rows).tolist()))
     features = extractor.extract(prepared)
     if not np.isfinite(features).all():
         raise InputError("the network gives values that are not finite; choose another")
-    return features, rows[[text.is_cut for text in prepared]].tolist()
+    job.write_block(name, features, rows[[text.is_cut for text in prepared]].tolist())
 
 
 def _with_copies(distinct: Iterator[np.ndarray], first_of: np.ndarray) -> Iterator[np.ndarray]:

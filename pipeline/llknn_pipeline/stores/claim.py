@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from llknn.errors import InputError
-from llknn_pipeline.errors import StorageError
+from llknn_pipeline.errors import DamagedStoreError, StorageError
 from llknn_pipeline.storage import files, lock
 from llknn_pipeline.storage.location import absolute, is_remote
 from llknn_pipeline.stores.arrays import METADATA
@@ -18,7 +18,7 @@ from llknn_pipeline.stores.store import MARKERS, Kind, Store, open_store, read_m
 _NODES = (
     *("features", "labels", "classes", "ids", "groups", "skipped", "file_digests"),
     *("data", "test", "test_classes", "splits", "results", "models", "baselines", "codes", MARKERS),
-    *("shuffle", "parts", "kept", "texts", "cut_short"),
+    *("shuffle", "parts", "kept", "texts", "cut_short", "codebook", "image_paths", "feature_rows"),
 )
 _PARTIAL = rf"[\w-]+\.[0-9a-f]{{32}}\{files.PARTIAL}"
 _OWN_FILE = re.compile(
@@ -79,6 +79,17 @@ def discard(location: str, *, keep_folder: bool = False) -> None:
     for path in last:
         files.remove(f"{location}/{path}")
     _remove_empty_folders([f"{location}/{MARKERS}", *[location] * (not keep_folder)])
+
+
+def discard_if_damaged(location: str) -> bool:
+    """For a store that can be made again. Returns whether none is left to use or to resume."""
+    try:
+        manifest = read_manifest(location)
+    except DamagedStoreError:
+        manifest = None
+    if is_lost := manifest is None or bool(Store(location, manifest).damaged()):
+        discard(location)
+    return is_lost
 
 
 def remove_own_files(location: str, is_unwanted: Callable[[str], bool]) -> None:

@@ -14,6 +14,7 @@ from llknn_pipeline.chunking import rows_per_chunk
 from llknn_pipeline.class_names import respelled, sort_classes
 from llknn_pipeline.form import Form, column_order
 from llknn_pipeline.stores.arrays import ChunkCodec, array_metadata
+from llknn_pipeline.stores.codebooks import put_codebook, read_form
 from llknn_pipeline.stores.digests import fingerprint
 from llknn_pipeline.stores.manifests import DatasetManifest
 from llknn_pipeline.stores.request import DataIdentity
@@ -23,7 +24,7 @@ from llknn_pipeline.stores.text_columns import RepeatedText, SpooledText
 from llknn_pipeline.stores.texts import TEXTS, put_texts
 
 CUT_SHORT = "cut_short"
-_KEPT = "kept"
+_KEPT, _IMAGE_PATHS, _FEATURE_ROWS = "kept", "image_paths", "feature_rows"
 
 
 class Dataset:
@@ -32,7 +33,7 @@ class Dataset:
         self.n_rows, self.n_train = manifest.n_rows, manifest.n_train
         self.notes, self.digest = manifest.notes, manifest.digest
         # A model that is fitted on it now fills gaps, however old the store is.
-        self.form = replace(Form.from_json(manifest.form), takes_gaps=True)
+        self.form = replace(read_form(store, manifest.form), takes_gaps=True)
         self.image_folder = manifest.image_folder
         self.has_labels = store.has("labels")
         self.has_ids = store.has("ids")
@@ -40,6 +41,8 @@ class Dataset:
         self.has_own_ids = self.has_ids and not manifest.ids_are_row_numbers
         self.has_groups = store.has("groups")
         self.has_texts = store.has(TEXTS)
+        # One split's store may have features only for the rows that the split uses.
+        self.lacks_features = store.has(_FEATURE_ROWS)
 
     @classmethod
     def open(cls, location: str) -> "Dataset":
@@ -61,14 +64,27 @@ class Dataset:
         return np.arange(self.n_train or 0, self.n_rows)
 
     def features(self, rows: Rows = slice(None)) -> RawRows:
-        return read_rows(self.store, "features", rows)
+        return read_rows(self.store, "features", self._places_of(rows))
+
+    def _places_of(self, rows: Rows) -> Rows:
+        """Within the array of features."""
+        if not self.lacks_features:
+            return rows
+        wanted = np.arange(self.n_rows)[rows]
+        places = np.searchsorted(self._feature_rows, wanted)
+        assert np.array_equal(self._feature_rows[places], wanted)
+        return places
+
+    @cached_property
+    def _feature_rows(self) -> np.ndarray:
+        return self.store.read(_FEATURE_ROWS)
 
     def feature_blocks(self, rows: np.ndarray) -> Iterator[RawRows]:
         """The features of `rows` (ascending), one stored chunk at a time."""
         if holds_sparse(self.store, "features"):
             yield from SparseReader(self.store, "features").blocks(rows)
             return
-        chunk = rows // rows_per_chunk(4 * self.form.width)
+        chunk = np.asarray(self._places_of(rows)) // rows_per_chunk(4 * self.form.width)
         for part in np.split(rows, np.flatnonzero(np.diff(chunk)) + 1) if len(rows) else []:
             yield self.features(part)
 
@@ -90,6 +106,10 @@ class Dataset:
 
     def groups(self, rows: Rows = slice(None)) -> np.ndarray:
         return self.store.read("groups", rows)
+
+    def image_paths(self, rows: Rows = slice(None)) -> np.ndarray:
+        """Below `image_folder`. Only data whose features need a codebook has them."""
+        return self.store.read(_IMAGE_PATHS, rows)
 
     def texts(self, rows: Rows = slice(None)) -> np.ndarray:
         return self.store.read(TEXTS, rows)
@@ -120,6 +140,7 @@ class DatasetWriter:
         self._kept: defaultdict[int, SpooledText] = defaultdict(SpooledText)
         self._file_digests: list[np.ndarray] = []  # Or those of the texts.
         self._texts, self._n_characters = SpooledText(), 0
+        self._image_paths: list[str] = []
 
     def append(
         self,
@@ -127,6 +148,7 @@ class DatasetWriter:
         file_digests: np.ndarray | None = None,
         kept: Sequence[Sequence[str]] = (),
         texts: Sequence[str] | None = None,
+        image_paths: Sequence[str] | None = None,
         **text: Sequence[str],
     ) -> None:
         """`text` holds the rows' "labels", "ids" and "groups", where they have them.
@@ -142,6 +164,7 @@ class DatasetWriter:
             self._kept[at].extend(cells)
         if file_digests is not None:
             self._file_digests.append(file_digests)
+        self._image_paths += image_paths or ()
         if texts is not None:
             self._texts.extend(texts)
             self._n_characters += sum(map(len, texts))
@@ -200,9 +223,29 @@ class DatasetWriter:
         digest = fingerprint(self._store.digests)
         if self._file_digests:
             self._store.put("file_digests", np.concatenate(self._file_digests), ("row",))
+        if self._image_paths:
+            self._store.put(_IMAGE_PATHS, np.array(self._image_paths, text), ("row",))
         manifest = self._store.manifest
-        manifest.n_rows, manifest.n_train = self._n_written, n_train
-        manifest.form, manifest.notes = form.to_json(), notes
+        manifest.n_rows, manifest.n_train, manifest.notes = self._n_written, n_train, notes
+        return self._conclude(form, digest)
+
+    def finish_as_part_of(self, data: Dataset, rows: np.ndarray, form: Form) -> Dataset:
+        """With all that `data` says of its rows. The features were appended for these `rows`."""
+        self._finish_features(form)
+        if len(rows) < data.n_rows:
+            self._store.put(_FEATURE_ROWS, rows, ("feature_row",))
+        for name in ("labels", "ids", "groups", "file_digests", _IMAGE_PATHS):
+            if data.store.has(name):
+                self._store.put(name, data.store.read(name), ("row",))
+        self._store.put("classes", np.array(data.classes, object), ("class",))
+        manifest = self._store.manifest
+        manifest.n_rows, manifest.image_folder = data.n_rows, data.image_folder
+        return self._conclude(form, fingerprint(self._store.digests))
+
+    def _conclude(self, form: Form, digest: str) -> Dataset:
+        if form.codebook:
+            put_codebook(self._store, form.codebook)
+        self._store.manifest.form = form.to_json()
         self._store.finish(digest)
         return Dataset(self._store)
 

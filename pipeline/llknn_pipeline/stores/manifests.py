@@ -92,6 +92,11 @@ class Unit(Struct, frozen=True, kw_only=True):
     n_test: int
     block_rows: int
     is_partitioned: bool = False  # Its model.
+    # Where its split has a codebook of its own: the dataset store, within the run, of its features.
+    data: str | None = None
+
+    def with_own_data(self) -> "Unit":
+        return msgspec.structs.replace(self, data=f"splits/{self.split}/data")
 
     @property
     def n_blocks(self) -> int:

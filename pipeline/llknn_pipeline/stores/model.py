@@ -26,6 +26,7 @@ from llknn.settings import AskedSettings
 from llknn.training_rows import SearchableRows, TrainingRows
 from llknn_pipeline.errors import RunError
 from llknn_pipeline.form import Form
+from llknn_pipeline.stores.codebooks import put_codebook, read_form
 from llknn_pipeline.stores.manifests import ModelManifest
 from llknn_pipeline.stores.parts import Cache, Parts
 from llknn_pipeline.stores.sparse_matrix import put_rows, read_rows
@@ -139,7 +140,7 @@ class ModelStore:
         if names.texts is not None:
             put_held_texts(store, names.texts)
         store.put("classes", np.array(names.classes, object), ("class",))
-        _finish(store, model, description)
+        _finish(store, model, description, names.form)
         with _loading:
             _remember(store.manifest.digest, model.on("cpu"))
 
@@ -150,7 +151,7 @@ class ModelStore:
         """Complete a store that holds the parts and their layout."""
         description = _Description.of(model, form, _write_steps(store, "", model.preprocessor))
         description.partition = partition
-        _finish(store, model, description)
+        _finish(store, model, description, form)
 
     @cached_property
     def _description(self) -> _Description:
@@ -158,7 +159,7 @@ class ModelStore:
 
     @cached_property
     def form(self) -> Form:
-        return Form.from_json(self._description.form)
+        return read_form(self.store, self._description.form)
 
     @property
     def points(self) -> list[FittedPoint]:
@@ -312,7 +313,11 @@ def partitioned_model(
     )
 
 
-def _finish(store: Store[ModelManifest], model: Model, description: _Description) -> None:
+def _finish(
+    store: Store[ModelManifest], model: Model, description: _Description, form: Form
+) -> None:
+    if form.codebook:
+        put_codebook(store, form.codebook)
     store.put_json("description", description)
     store.manifest.shape = len(model.rows), model.rows.width
     store.finish()

@@ -94,6 +94,12 @@ class Run:
             raise RunError(f"the data at {dataset.location} was replaced during the run")
         return dataset
 
+    def open_features(self, unit: Unit, role: Role) -> Dataset:
+        """The data as that unit's model takes it. Its rows have the same numbers."""
+        if unit.data:
+            return Dataset.open(self.locate(unit.data))
+        return self.open_test_data() if role == "test" else self.open_data(role)
+
     def owner_of(self, unit: Unit, model_digest: str, *within: int) -> str:
         """What the marker of a unit's work must name for that work to count."""
         test_rows = self.store.digests.get(f"splits/{unit.split}/test/c/0")

@@ -109,8 +109,8 @@ def test_it_leaves_the_default_and_its_signature_alone(histogram, photos):
 
 
 def test_an_extractor_of_a_later_release_is_named():
-    with pytest.raises(InputError, match=r"lacks \(codebook\); upgrade"):
-        Form.from_json({"width": 3, "recipe": {"codebook": "abc"}})
+    with pytest.raises(InputError, match=r"lacks \(wavelets\); upgrade"):
+        Form.from_json({"width": 3, "recipe": {"wavelets": "abc"}})
 
 
 def test_finding_the_extractors_loads_no_heavy_library():

@@ -1,6 +1,7 @@
 """Decoding image files to pixels, as they look on screen."""
 
 import io
+import math
 import re
 import sys
 
@@ -18,17 +19,31 @@ DEEP_WHITE = 65535
 _USED_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 
 
-def decode(content: bytes, *, by_used_bits: bool = True) -> Image.Image:
+def decode(
+    content: bytes, *, by_used_bits: bool = True, least_side: int | None = None
+) -> Image.Image:
     """An upright, opaque, 8-bit image, grey or RGB. A truncated file raises.
 
     With `by_used_bits`, a 16-bit file that uses only its low 12 bits is taken for a 12-bit one.
+    A JPEG may be decoded at a fraction of its size, and far faster, down to a `least_side`.
     """
-    image, deep = decode_with_depth(content)
+    image, deep = decode_with_depth(content, least_side)
     if deep is None:
         return image
     whites = _USED_WHITES if by_used_bits and image.mode != "F" else [DEEP_WHITE]
     white = next(white for white in whites if deep.max() <= white)
     return Image.fromarray(np.rint(deep * (255 / white)).astype(np.uint8))
+
+
+def decode_grey(content: bytes, n_pixels: int) -> Image.Image:
+    """In floating point, from 0 to 255, for resizing to about `n_pixels`."""
+    return decode(content, least_side=2 * math.isqrt(n_pixels)).convert("L").convert("F")
+
+
+def scaled_shape(shape: tuple[int, int], n_pixels: int, most_aspect: int) -> tuple[int, int]:
+    """A height and width with about `n_pixels`. Only a very thin shape is not kept."""
+    aspect = min(max(shape[0] / shape[1], 1 / most_aspect), most_aspect)
+    return round(math.sqrt(n_pixels * aspect)), round(math.sqrt(n_pixels / aspect))
 
 
 def thumbnail(folder: str, image_id: str, side: int = 96) -> Image.Image | None:
@@ -42,9 +57,13 @@ def thumbnail(folder: str, image_id: str, side: int = 96) -> Image.Image | None:
     return image
 
 
-def decode_with_depth(content: bytes) -> tuple[Image.Image, np.ndarray | None]:
+def decode_with_depth(
+    content: bytes, least_side: int | None = None
+) -> tuple[Image.Image, np.ndarray | None]:
     """The image and, if it has more than 8 bits, its values from 0 to 65,535."""
     image = _open(content)
+    if least_side:
+        image.draft(None, (least_side, least_side))
     has_deep_colour = any(_raw_mode(tile).startswith("RGB;16") for tile in image.tile)
     ImageOps.exif_transpose(image, in_place=True)
     if has_deep_colour and image.mode == "RGB":

@@ -71,7 +71,8 @@ def _send_block(job: _Routing, block: int) -> Written:
         run, stored = job.open()
         preprocess, positions = stored.preprocessor.transform_alike, job.unit.block(block)
         row_numbers = run.row_numbers(job.unit.split, "test", positions)
-        samples, digests = read_samples(run.open_test_data(), stored.form, row_numbers, preprocess)
+        dataset = run.open_features(job.unit, "test")
+        samples, digests = read_samples(dataset, stored.form, row_numbers, preprocess)
         centres = stored.parts.layout.centres
         nearest = CellFinder(centres).nearest(samples, 1)[:, 0]
         for own in in_groups(nearest, len(centres), _CELL_GROUPS):

@@ -12,7 +12,7 @@ from llknn.parallel import Map, batches
 from llknn.preprocessing.fit import SPARSE_SAMPLE_VALUES
 from llknn.raw_rows import RawRows, joined, rows_a_block
 from llknn.sparse_rows import SparseRows
-from llknn.training_set import WIDEST_DENSE, TrainingSet
+from llknn.training_set import TrainingSet
 from llknn_pipeline.stages.partitioned.source import TrainingSource
 from llknn_pipeline.stores.shuffle import Piece, Shuffle, Written
 from llknn_pipeline.stores.store import Store
@@ -67,7 +67,7 @@ def survey(
     spread: Map,
 ) -> Survey:
     """`shares` are those of the rows that the two samples take."""
-    if shares[0] and source.form.non_zeros and source.form.width > WIDEST_DENSE:
+    if shares[0] and source.form.non_zeros and source.form.stays_sparse:
         n_sampled = min(SPARSE_SAMPLE_ROWS, SPARSE_SAMPLE_VALUES / source.form.non_zeros)
         shares = max(shares[0], n_sampled / source.n_rows), shares[1]
     task = partial(_survey_slice, shuffle, source, shares)
