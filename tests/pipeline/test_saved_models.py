@@ -112,3 +112,15 @@ def test_a_loaded_model_has_sorted_classes_as_scikit_learn_expects(tmp_path):
     pipeline.predict(tmp_path / "model", ROWS, export=tmp_path / "labels.csv")
     expected = [row["label"] for row in read_export(tmp_path / "labels.csv")]
     assert loaded.classes_[loaded.predict_proba(ROWS).argmax(axis=1)].tolist() == expected
+
+
+def test_a_column_of_intervals_is_categories_for_commands_too(tmp_path):
+    random = np.random.default_rng(0)
+    ages = random.uniform(1, 90, 120)
+    table = pd.DataFrame({"age": pd.cut(ages, [0, 20, 60, 85]), "noise": random.random(120)})
+    labels = np.where((ages > 20) & (ages <= 60), "working", "other")
+    pipeline.save_model(LLKNNClassifier().fit(table, labels), tmp_path / "saved")
+    pipeline.fit((table, labels), out=tmp_path / "fitted")
+    for model in ("saved", "fitted"):
+        result = pipeline.predict(tmp_path / model, (table, labels), out=tmp_path / f"{model}-run")
+        assert result["accuracy"] == 1

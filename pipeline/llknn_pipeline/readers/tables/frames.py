@@ -32,9 +32,17 @@ def open_frame(table: Any) -> Streamed:
 def _as_arrow(frame: Any, *, keeps_index: bool) -> pa.Table:
     frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
     for name, column in frame.items():
-        if column.dtype == object and not _is_of_one_type(column):
+        if _holds_intervals(column):
+            frame[name] = column.astype("category").cat.rename_categories(str)
+        elif column.dtype == object and not _is_of_one_type(column):
             frame[name] = as_text(column.to_numpy(object, na_value=None))
     return pa.Table.from_pandas(frame, preserve_index=keeps_index)
+
+
+def _holds_intervals(column: Any) -> bool:
+    """As `pandas.cut` makes. Arrow would hold each as a pair of numbers, which is no category."""
+    dtype = column.dtype.categories.dtype if column.dtype.name == "category" else column.dtype
+    return dtype.name.startswith("interval")
 
 
 def _is_of_one_type(column: Any) -> bool:
