@@ -7,9 +7,10 @@ import numpy as np
 from llknn.acceptance import stricter
 from llknn.calibrating import calibrated
 from llknn.errors import InputError
-from llknn.fitting import fit_model, require_classes
+from llknn.fitting import SETTLED_ROWS, fit_model, require_classes
 from llknn.growing import with_true_calibration
 from llknn.model import Model, Space
+from llknn.raw_rows import RawRows
 from llknn.settings import ALL
 from llknn.training_rows import TrainingRows
 from llknn.training_set import TrainingSet
@@ -28,7 +29,7 @@ def edit_model(model: Model, removed: np.ndarray, labels: np.ndarray) -> Edited:
     `labels` has a class index for every old row, in any numbering, so classes may be new. Those
     that are left without rows vanish. Nothing of a removed row stays but its share in the fitted
     preprocessing, and in a calibration that this preprocessing forbids to repeat. A model that
-    has kept its raw rows is fitted again, so not even that stays.
+    has kept its raw rows is fitted again if they are few, or if a category has lost its last row.
     """
     if not isinstance(model.rows, TrainingRows) or not len(model.digests):
         raise InputError("only a model that is held whole can be edited")
@@ -42,8 +43,9 @@ def edit_model(model: Model, removed: np.ndarray, labels: np.ndarray) -> Edited:
     origin, digests = model.origin, model.digests[kept]
     groups = None if model.groups is None else model.groups[kept]
     raw_rows = None if origin.raw_rows is None else origin.raw_rows[kept]
-    if raw_rows is not None and origin.asked:
-        training = TrainingSet.of_array(raw_rows, labels, len(classes), groups, _categorical(model))
+    if raw_rows is not None and origin.asked and _needs_refit(model, raw_rows):
+        categorical = encoding.categorical if (encoding := model.preprocessor.encoding) else ()
+        training = TrainingSet.of_array(raw_rows, labels, len(classes), groups, categorical)
         refitted = fit_model(replace(training, digests=digests), [origin.asked], model.device.name)
         return Edited(refitted, kept, classes)
 
@@ -66,6 +68,13 @@ def edit_model(model: Model, removed: np.ndarray, labels: np.ndarray) -> Edited:
     return Edited(_no_surer_than_now(edited) if is_as_before else edited, kept, classes)
 
 
+def _needs_refit(model: Model, kept_raw_rows: RawRows) -> bool:
+    """A category's code would tell of the removed rows that had it."""
+    encoding = model.preprocessor.encoding
+    has_lost_category = encoding is not None and encoding.has_unused_category(kept_raw_rows)
+    return has_lost_category or model.origin.n_fitted < SETTLED_ROWS
+
+
 def _no_surer_than_now(model: Model) -> Model:
     """For a model whose preprocessing has seen its labels, and which has kept its old figures.
 
@@ -79,11 +88,6 @@ def _no_surer_than_now(model: Model) -> Model:
             replace(new, acceptance=stricter(new.acceptance, old.acceptance)) if is_worse else old
         )
     return replace(model, points=points)
-
-
-def _categorical(model: Model) -> tuple[int, ...]:
-    encoding = model.preprocessor.encoding
-    return () if encoding is None else tuple(np.unique(encoding.indicator_columns).tolist())
 
 
 def _only(space: Space, kept: np.ndarray) -> Space:

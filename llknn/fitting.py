@@ -17,7 +17,7 @@ from llknn.training_set import TrainingSet
 from llknn.tuning.choosing import choose_settings
 
 # A model fitted on fewer rows than this keeps them raw, up to this many values, since more rows
-# would change its preprocessing and its `auto` settings.
+# would change its preprocessing and its `auto` settings. So does any whose categories may change.
 SETTLED_ROWS = 2048
 _MOST_RAW_VALUES = 1 << 24
 _FEWEST_ROWS_FOR_FOLDS = 10
@@ -39,8 +39,9 @@ def fit_model(
     if audit_space and points[0].neighbors != ALL:
         audit_space.rows.build_index()  # Else each process of an audit would.
     row_values = training.non_zeros_a_row if training.is_sparse else training.width
-    is_small = n_rows < SETTLED_ROWS and n_rows * row_values <= _MOST_RAW_VALUES
-    raw_rows = training.load() if is_kept and is_small else None
+    may_be_refitted = is_kept and (n_rows < SETTLED_ROWS or training.categorical)
+    is_small = n_rows * row_values <= _MOST_RAW_VALUES
+    raw_rows = training.load() if may_be_refitted and is_small else None
     model = Model(
         space.preprocessor,
         space.rows,

@@ -7,22 +7,28 @@ import numpy as np
 
 from llknn.calibrating import calibrated, with_thresholds_checked
 from llknn.defaults import resolve_neighbors
-from llknn.fitting import fit_model
+from llknn.fitting import SETTLED_ROWS, fit_model
 from llknn.held_out import NO_GROUP, leaving_out_is_honest
 from llknn.model import FittedPoint, Model, Space
-from llknn.raw_rows import joined
+from llknn.raw_rows import RawRows, joined
 from llknn.settings import ALL, Settings
 from llknn.training_set import TrainingSet
 
 # Work is done again once the rows have grown by these factors, so many small batches stay cheap.
 _REFIT_GROWTH = 1.25
 RECALIBRATION_GROWTH = 1.1
+_FEWEST_ROWS_A_CATEGORY, _LEAST_SHARE_A_CATEGORY = 5, 1e-3  # For a new one to be worth a fit.
 
 
-def _needs_refit(model: Model, n_added: int) -> bool:
-    """Only a model that was fitted on few rows has kept them, and can be fitted again."""
-    has_grown = len(model.rows) + n_added >= _REFIT_GROWTH * model.origin.n_fitted
-    return model.origin.raw_rows is not None and (has_grown or promises_precision(model.points))
+def _needs_refit(model: Model, raw_rows: RawRows) -> bool:
+    """For a model that has kept its `raw_rows`, to which the new ones are joined."""
+    n_fitted, encoding = model.origin.n_fitted, model.preprocessor.encoding
+    # Rows of an unknown category lie between those of the known ones, and would mislead for all.
+    n_unknown = encoding.count_commonest_unknown(raw_rows[n_fitted:]) if encoding else 0
+    if n_unknown >= max(_FEWEST_ROWS_A_CATEGORY, _LEAST_SHARE_A_CATEGORY * len(raw_rows)):
+        return True
+    has_grown = len(raw_rows) >= _REFIT_GROWTH * n_fitted
+    return n_fitted < SETTLED_ROWS and (has_grown or promises_precision(model.points))
 
 
 def promises_precision(points: Sequence[FittedPoint]) -> bool:
@@ -44,13 +50,14 @@ def grow_model(model: Model, old_labels: np.ndarray, added: TrainingSet) -> Mode
         groups = np.concatenate(
             [np.full(size, NO_GROUP, np.uint64) if part is None else part for part, size in parts]
         )
-    if origin.raw_rows is not None and origin.asked and _needs_refit(model, len(added)):
-        whole = replace(added.after(origin.raw_rows), labels=labels, digests=digests, groups=groups)
-        return fit_model(whole, [origin.asked], model.device.name)
+    if (old_rows := origin.raw_rows) is not None:
+        raw_rows = joined([old_rows, added.load()])
+        if origin.asked and _needs_refit(model, raw_rows):
+            whole = replace(added.after(old_rows), labels=labels, digests=digests, groups=groups)
+            return fit_model(whole, [origin.asked], model.device.name)
+        origin = replace(origin, raw_rows=raw_rows)
 
     space = _extended(Space(model.preprocessor, model.rows_in_memory), added)
-    if origin.raw_rows is not None:
-        origin = replace(origin, raw_rows=joined([origin.raw_rows, added.load()]))
     grown = Model(
         space.preprocessor,
         space.rows,

@@ -53,7 +53,7 @@ class Origin:
     n_fitted: int = 0  # The first rows, on which the preprocessing was fitted.
     n_calibrated: int = 0  # The rows that it had when it was last calibrated.
     asked: AskedSettings | None = None
-    raw_rows: "RawRows | None" = None  # All its rows, in a model that was fitted on few.
+    raw_rows: "RawRows | None" = None  # All its rows, if they were few or have categories.
 
 
 @dataclass(frozen=True)

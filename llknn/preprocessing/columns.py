@@ -1,5 +1,6 @@
 """The first step: gaps are filled, and each column of categories becomes columns of 0 and 1."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,8 +32,7 @@ class ColumnEncoding:
         fills[list(training.categorical)] = _GAP_CODE
         columns, codes = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
         for column in training.categorical:
-            values = np.nan_to_num(sample[:, column], nan=_GAP_CODE).astype(np.float32)
-            found, counts = np.unique(values, return_counts=True)
+            found, counts = np.unique(_codes_in(sample, column), return_counts=True)
             commonest = np.argsort(-counts, kind="stable")[: _share_of(len(training.categorical))]
             codes.append(found[commonest])
             columns.append(np.full(len(commonest), column))
@@ -56,6 +56,30 @@ class ColumnEncoding:
             rows.astype(np.float32, copy=False)[:, self.indicator_columns] == self.indicator_codes
         )
         return np.hstack([rows[:, self._number_columns], is_on])
+
+    @property
+    def categorical(self) -> tuple[int, ...]:
+        return tuple(np.unique(self.indicator_columns).tolist())
+
+    def count_commonest_unknown(self, rows: RawRows) -> int:
+        """The most of these `rows` that share a category which has no indicator."""
+        counts = [0]
+        for known, found in self._known_and_found(rows):
+            counts += np.unique(found[~np.isin(found, known)], return_counts=True)[1].tolist()
+        return max(counts)
+
+    def has_unused_category(self, rows: RawRows) -> bool:
+        """Whether an indicator is for a category that none of these `rows` has."""
+        return any(not np.isin(known, found).all() for known, found in self._known_and_found(rows))
+
+    def _known_and_found(self, rows: RawRows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each column of categories: the codes of its indicators, and those of the `rows`."""
+        for column in self.categorical:
+            yield self.indicator_codes[self.indicator_columns == column], _codes_in(rows, column)
+
+
+def _codes_in(rows: RawRows, column: int) -> np.ndarray:
+    return np.nan_to_num(rows[:, column], nan=_GAP_CODE).astype(np.float32)
 
 
 def has_gaps(rows: np.ndarray) -> bool:

@@ -3,10 +3,12 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from llknn import InputError, LLKNNClassifier, training_rows
 from llknn.editing import edit_model
+from llknn.preprocessing.table_cells import codes_of_cells
 from support.oracles import clustered
 
 
@@ -70,3 +72,29 @@ def test_a_rare_class_is_not_flagged_for_overlapping_a_common_one():
     found = LLKNNClassifier(reduce="none").fit(rows, labels).audit()
     assert np.mean(found.suspicion[found.label == 1] > 0) > 0.5
     assert np.mean(found.flagged[found.label == 1]) < 0.05
+
+
+def shops(names, count, seed):
+    """A table whose label follows from `x` in opposite ways for the shop `new` and the others."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": random.normal(size=count), "shop": random.choice(names, count)})
+    return table, ((table.x > 0) ^ (table.shop == "new")).to_numpy()
+
+
+def test_a_settled_model_learns_a_new_category_and_only_then_is_fitted_again():
+    model = LLKNNClassifier().fit(*shops(["north"], 2100, 0))
+    model.partial_fit(*shops(["north"], 600, 1))
+    assert model._model.origin.n_fitted == 2100
+    model.partial_fit(*shops(["new"], 200, 2)).partial_fit(*shops(["other"], 200, 3))
+    for name in ("north", "new", "other"):
+        assert model.score(*shops([name], 200, 4)) > 0.93
+
+
+def test_a_category_goes_with_its_last_row():
+    table, labels = shops(["north", "south"], 2100, 0)
+    table.loc[7, "shop"] = "private"
+    model, trace = LLKNNClassifier().fit(table, labels)._model, codes_of_cells(["private"])
+    assert np.isin(trace, model.preprocessor.encoding.indicator_codes)
+    assert edit_model(model, np.array([8]), model.labels).model.preprocessor is model.preprocessor
+    edited = edit_model(model, np.array([7]), model.labels).model
+    assert not np.isin(trace, edited.preprocessor.encoding.indicator_codes)
