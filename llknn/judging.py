@@ -28,7 +28,7 @@ class Judged:
     """Held-out rows, some of which may have been held out more than once."""
 
     labels: np.ndarray
-    digests: np.ndarray  # Equal for the copies of one row.
+    originals: np.ndarray  # Equal for the copies of one row.
     predictions: list[Prediction]  # One for each point.
     knn_answers: dict[int, np.ndarray]  # By k, beyond the nearest row that a prediction names.
 
@@ -38,17 +38,17 @@ class Judged:
         sizes = [k for k in _KNN_SIZES if all(k in part.knn_answers for part in parts)]
         return cls(
             np.concatenate([part.labels for part in parts]),
-            np.concatenate([part.digests for part in parts]),
+            np.concatenate([part.originals for part in parts]),
             [Prediction.stack(of_point) for of_point in by_point],
             {k: np.concatenate([part.knn_answers[k] for part in parts]) for k in sizes},
         )
 
     def distinct(self) -> "Judged":
         """Each row only as it was first held out."""
-        first = np.unique(self.digests, return_index=True)[1]
+        first = np.unique(self.originals, return_index=True)[1]
         return Judged(
             self.labels[first],
-            self.digests[first],
+            self.originals[first],
             [prediction.take(first) for prediction in self.predictions],
             {k: answers[first] for k, answers in self.knn_answers.items()},
         )
@@ -110,7 +110,7 @@ def taught(model: Model, shaping: Sequence[Judged], tested: Sequence[Judged]) ->
     if not shaping:
         return list(model.points)
     shaped, everything = Judged.stack(shaping), Judged.stack([*shaping, *tested]).distinct()
-    n_distinct, commonest = len(np.unique(shaped.digests)), int(model.class_sizes.argmax())
+    n_distinct, commonest = len(np.unique(shaped.originals)), int(model.class_sizes.argmax())
     points = []
     for number, point in enumerate(model.points):
         balanced, prediction = is_balanced(point.settings), everything.predictions[number]
