@@ -55,7 +55,9 @@ def test_labels_as_people_type_them_may_make_a_new_class(table, tmp_path, text):
 @pytest.mark.parametrize("kind", ["small", "settled", "partitioned"])
 def test_nothing_of_a_removed_row_is_left(table, tmp_path, monkeypatch, kind):
     monkeypatch.setattr(fitting, "SETTLED_ROWS", 2048 if kind == "small" else 0)
-    monkeypatch.setattr(memory, "PARTITIONED_BYTES", 0 if kind == "partitioned" else 1 << 28)
+    monkeypatch.setattr(
+        memory.partitioning, "PARTITIONED_BYTES", 0 if kind == "partitioned" else 1 << 28
+    )
     pipeline.fit("train.csv", out="old", neighbors=32)
     gone = table[(table.label == "dog") & ~table.id.isin(FLIPPED)].id
     gone = sorted({*gone, *FLIPPED})

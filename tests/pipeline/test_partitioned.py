@@ -29,7 +29,7 @@ RESULTS = ("label", "gap", "neighbors", "top_class", "top_probability", "seen")
 
 
 def partition_early(patch):
-    patch.setattr(memory, "PARTITIONED_BYTES", 200_000)
+    patch.setattr(memory.partitioning, "PARTITIONED_BYTES", 200_000)
     patch.setattr(dividing, "PART_BYTES", 130_000)
     patch.setattr(routing, "_FEWEST_BUCKET_ROWS", 100)
 
@@ -46,7 +46,7 @@ def little_memory(monkeypatch):
     def shrink():
         monkeypatch.setattr(threads.ThreadRunner, "memory", lambda self: ProcessMemory(0, 2))
         monkeypatch.setattr(
-            memory, "LEAST_CACHE_BYTES", N_ROWS // 4 * cached_rows.bytes_a_row(WIDTH)
+            memory.partitioning, "LEAST_CACHE_BYTES", N_ROWS // 4 * cached_rows.bytes_a_row(WIDTH)
         )
 
     return shrink
@@ -83,7 +83,7 @@ def stored_rows(model):
 )
 def test_the_rows_are_preprocessed_as_one_task_would(large, tmp_path, monkeypatch, settings):
     pipeline.fit(large / "train.npz", out=tmp_path / "parts", calibration_rows=0, **settings)
-    monkeypatch.setattr(memory, "PARTITIONED_BYTES", 1 << 30)
+    monkeypatch.setattr(memory.partitioning, "PARTITIONED_BYTES", 1 << 30)
     pipeline.fit(large / "train.npz", out=tmp_path / "whole", calibration_rows=0, **settings)
     rows, keys = stored_rows(tmp_path / "parts")
     assert sorted(keys[:, 1]) == list(range(N_ROWS))
@@ -97,7 +97,7 @@ def test_it_is_as_accurate_and_as_honest_as_a_model_in_memory(large, tmp_path, m
     found = pipeline.predict(
         large / "model", large / "test.npz", out=tmp_path / "a", keep_codes=True
     )
-    monkeypatch.setattr(memory, "PARTITIONED_BYTES", 1 << 30)
+    monkeypatch.setattr(memory.partitioning, "PARTITIONED_BYTES", 1 << 30)
     expected = pipeline.evaluate(large / "train.npz", test=large / "test.npz", out=tmp_path / "b")
     assert np.mean(result(tmp_path / "a", "label") == result(tmp_path / "b", "label")) > 0.985
     assert found["calibration_error"] < expected["calibration_error"] + 0.015

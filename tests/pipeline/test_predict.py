@@ -243,7 +243,7 @@ def test_extra_columns_are_stored_only_on_request_and_need_what_they_show(cli, f
 
 
 def test_a_partitioned_model_names_the_same_evidence(files, monkeypatch):
-    monkeypatch.setattr("llknn_pipeline.stages.memory.PARTITIONED_BYTES", 1000)
+    monkeypatch.setattr("llknn_pipeline.stages.memory.partitioning.PARTITIONED_BYTES", 1000)
     pipeline.fit(files / "train.npz", out=files / "model", neighbors=32, top_k=5)
     assert ModelStore.open(str(files / "model")).partition
     explained = pipeline.explain(files / "model", files / "test.npz", id=range(90))

@@ -89,7 +89,7 @@ def test_a_model_of_format_1(tmp_path):
 
 
 def test_a_partitioned_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "PARTITIONED_BYTES", 50_000)
+    monkeypatch.setattr(memory.partitioning, "PARTITIONED_BYTES", 50_000)
     monkeypatch.setattr(dividing, "PART_BYTES", 60_000)
     rows, labels = clustered(3050, 8, spread=1.3)
     np.savez(tmp_path / "train.npz", X=rows[50:], y=labels[50:])

@@ -83,7 +83,7 @@ def test_a_stored_model_is_the_estimators_and_knows_its_rows_in_either_holding(c
 
 
 def test_a_partitioned_fit_takes_sparse_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "PARTITIONED_BYTES", 1000)
+    monkeypatch.setattr(memory.partitioning, "PARTITIONED_BYTES", 1000)
     rows, labels = word_counts(500, WIDE)
     settings = {"neighbors": 32, "n_components": 16, "scale": "tfidf", "calibration_rows": 50}
     llknn_pipeline.fit((rows[:400], labels[:400]), out=tmp_path / "model", **settings)

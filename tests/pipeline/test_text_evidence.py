@@ -147,7 +147,7 @@ def test_only_the_chunks_of_shown_texts_are_read(encoder, train, tmp_path, monke
 
 
 def test_texts_follow_their_rows_through_a_partitioned_model(encoder, more, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "PARTITIONED_BYTES", 1000)
+    monkeypatch.setattr(memory.partitioning, "PARTITIONED_BYTES", 1000)
     monkeypatch.setattr(dividing, "PART_BYTES", 20_000)
     texts, labels = made_up(600, seed=2)
     text_of = {f"t{row}": text for row, text in enumerate(MORE + texts, len(TEXTS))}

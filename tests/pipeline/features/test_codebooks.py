@@ -148,7 +148,7 @@ def test_worker_processes_give_the_same_results(images, tmp_path):
 
 
 def test_a_partitioned_model_keeps_its_codebook(images, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "is_partitioned", lambda *_: True)
+    monkeypatch.setattr(memory.partitioning, "PARTITIONED_BYTES", 0)
     options = {**PYRAMID, **QUICK, "neighbors": 8}
     assert pipeline.evaluate(images, folds=2, **options)["accuracy"] == 1
     pipeline.fit(images, out=tmp_path / "model", **options)
