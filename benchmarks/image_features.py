@@ -7,6 +7,7 @@ python benchmarks/image_features.py DATA [pyramid | fisher | dinov2 | faces | sp
 
 import json
 import tarfile
+import warnings
 from functools import partial
 
 import numpy as np
@@ -126,7 +127,8 @@ def speed(data, scratch):
     sample = np.concatenate([Fisher().sample(each, len(contents), random) for each in contents])
     words, codebook = Pyramid().learn(sample), Fisher().learn(sample)
     mixture = GaussianMixture(256, covariance_type="diag", max_iter=1)
-    mixture.fit(sample[:9999] @ codebook.arrays["axes"])
+    with warnings.catch_warnings(action="ignore"):  # Only its size matters here.
+        mixture.fit(sample[:9999] @ codebook.arrays["axes"])
     patches = {content: dense_sift(content, 256**2) for content in contents}
     # The same number of patches, all of the smallest size, which is the fastest for OpenCV.
     points = {

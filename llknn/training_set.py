@@ -19,7 +19,7 @@ from llknn.raw_rows import (
     sparse,
 )
 
-# Up to this many zeros a row, dense arithmetic is exact and cheap enough.
+# Up to this width, dense arithmetic is exact and cheap enough, however many values are zeros.
 WIDEST_DENSE = 4096
 _PROBED_RUNS, _ROWS_A_RUN = 16, 16
 # In a wider row that is mostly zeros, a digest reads only the other values.
@@ -27,6 +27,7 @@ _WIDEST_DIGESTED = 1 << 16
 
 
 def must_stay_sparse(width: int, non_zeros_a_row: float) -> bool:
+    """Rows whose zeros would fit in the widest dense ones gain too little by it."""
     return non_zeros_a_row <= SPARSE_SHARE * width and width - non_zeros_a_row > WIDEST_DENSE
 
 

@@ -43,7 +43,8 @@ def run(
         for role in second_files.find(ReadOptions(**reading)):
             del reading[role]
     if "extract" in reading and ("embed" in given or not _is_image_folder(source)):
-        del reading["extract"]  # So a job takes features as well as images.
+        # So a job takes features as well as images.
+        reading = ReadOptions(**reading).without(["extract", "image_size"]).given()
     read, cluster = reading_and_cluster(reading | given, *OPTION_GROUPS)
     if isinstance(file, PredictionJob):
         return _predict(file, source, given, vars(read) | vars(cluster), on_progress)

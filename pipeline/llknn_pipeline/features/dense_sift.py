@@ -22,7 +22,6 @@ from llknn_pipeline.readers.options import ReadOptions
 _DIRECTIONS, _PATCH_CELLS, _CELL_SIDE = 8, 4, 4
 _SCALES = tuple(2 ** (-step / 2) for step in range(5))
 _LEAST_CONTRAST = 0.5  # In shades a pixel.
-_MOST_ASPECT = 16
 _LEAST_SIDE, _USUAL_SIDE, _MOST_SIDE = 64, 256, 640  # Of a square with as many pixels.
 _SAMPLED_DESCRIPTORS = 1 << 17
 
@@ -36,7 +35,7 @@ class Patches:
 def dense_sift(content: bytes, n_pixels: int) -> Patches:
     """Of an image file, scaled to about `n_pixels`."""
     image = pixels.decode_grey(content, n_pixels)
-    height, width = pixels.scaled_shape((image.height, image.width), n_pixels, _MOST_ASPECT)
+    height, width = pixels.shape_with(image.height / image.width, n_pixels)
     image = image.resize((width, height), Image.Resampling.BILINEAR)
     descriptors, places = [], []
     for scale in _SCALES:
@@ -73,6 +72,7 @@ def cluster_centres(descriptors: np.ndarray, count: int) -> np.ndarray:
 class SiftRecipe(CodebookRecipe, frozen=True, kw_only=True):
     """A subclass adds one field, named as its `key` and as `--extract` names it, for its size."""
 
+    takes_image_size = True
     rows_per_block = 64
     images_per_batch = 1
     task_bytes = 384 << 20

@@ -40,6 +40,7 @@ class Recipe(msgspec.Struct, frozen=True):
     key: ClassVar[str]  # A field that no other recipe has, by which its JSON is recognised.
     takes: ClassVar[Medium] = "images"
     is_default: ClassVar[bool] = False  # Used where neither an option nor a model names one.
+    takes_image_size: ClassVar[bool] = False
     # A block is one task, and the most that an interruption loses.
     rows_per_block: ClassVar[int] = 256
     # Those that are extracted together. The last bits of a network's features depend on it.
@@ -101,7 +102,7 @@ def choose_recipe(options: ReadOptions, trained: Recipe | None, medium: Medium) 
         raise InputError(f"the model was fitted on {trained.takes}, and cannot take {medium}")
     kinds = [each for each in recipe_types() if each.takes == medium]
     kind = next((each for each in kinds if each.is_asked_for(options)), None)
-    if kind is None and trained is not None:
+    if kind is None and trained and (trained.takes_image_size or not options.image_size):
         kind = type(trained)
     if kind is None:
         kind = next(each for each in kinds if each.is_default)
@@ -109,7 +110,7 @@ def choose_recipe(options: ReadOptions, trained: Recipe | None, medium: Medium) 
 
 
 def any_is_asked_for(options: ReadOptions) -> bool:
-    return any(kind.is_asked_for(options) for kind in recipe_types())
+    return bool(options.image_size) or any(kind.is_asked_for(options) for kind in recipe_types())
 
 
 def recipe_from_json(stored: dict[str, Any]) -> Recipe:

@@ -19,12 +19,13 @@ class GreyPixels(Recipe, frozen=True):
 
     key = "grey"
     is_default = True
+    takes_image_size = True
 
     grey: tuple[int, int]  # Height and width.
 
     @classmethod
     def is_asked_for(cls, options: ReadOptions) -> bool:
-        return options.extract == "pixels" or bool(options.image_size and not options.extract)
+        return options.extract == "pixels"
 
     @classmethod
     def choose(cls, options: ReadOptions, trained: Self | None) -> Self:

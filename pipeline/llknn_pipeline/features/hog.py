@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from statistics import median_high
 from typing import Self
 
 import numpy as np
@@ -18,7 +19,7 @@ _CELLS_A_SIDE, _LEAST_CELL_SIDE = 14, 3.0
 _LEAST_CONTRAST = 2.5e-4
 # The grid is the same at any size, so more pixels only cost time.
 _MOST_OWN_PIXELS, _MOST_ASKED_PIXELS = 200 * 200, 1024 * 1024
-_LEAST_SIDE, _MOST_ASPECT = 12, 16
+_LEAST_SIDE = 12
 _UNSETTLED = (0, 0)
 
 
@@ -26,6 +27,7 @@ class Hog(Recipe, frozen=True):
     """A fine grid and one half as fine, each of unit length. It is its own extractor."""
 
     key = "hog"
+    takes_image_size = True
 
     hog: tuple[int, int]  # The height and width that images are resized to.
 
@@ -38,10 +40,10 @@ class Hog(Recipe, frozen=True):
         shape = options.image_shape
         if shape is None:
             return trained or cls(_UNSETTLED)
-        if shape != _usable(shape, _MOST_ASKED_PIXELS):
+        if shape != _usable(shape[0] / shape[1], min(math.prod(shape), _MOST_ASKED_PIXELS)):
             raise InputError(
                 f"--image-size {options.image_size} does not suit hog, which takes sides from "
-                f"{_LEAST_SIDE}, neither over {_MOST_ASPECT} times the other, and at most "
+                f"{_LEAST_SIDE}, neither over {pixels.MOST_ASPECT} times the other, and at most "
                 f"{_MOST_ASKED_PIXELS:,} pixels"
             )
         return cls(shape)
@@ -50,8 +52,11 @@ class Hog(Recipe, frozen=True):
         if self.hog != _UNSETTLED:
             return self
         # Where none can be read, any size serves to find the fault.
-        by_aspect = sorted(image_shapes, key=lambda shape: (shape[0] / shape[1], shape)) or [(1, 1)]
-        return type(self)(_usable(by_aspect[len(by_aspect) // 2], _MOST_OWN_PIXELS))
+        shapes = list(image_shapes) or [(1, 1)]
+        # Each by itself, or one icon among upright and wide photographs would set the size.
+        aspect = median_high(height / width for height, width in shapes)
+        n_pixels = min(median_high(map(math.prod, shapes)), _MOST_OWN_PIXELS)
+        return type(self)(_usable(aspect, n_pixels))
 
     def describe(self, options: ReadOptions) -> str:
         height, width = self.hog
@@ -88,7 +93,7 @@ class Hog(Recipe, frozen=True):
         return np.concatenate(grids)
 
 
-def _usable(shape: tuple[int, int], most_pixels: int) -> tuple[int, int]:
-    """The `shape` itself, unless it is too large, too small or too thin."""
-    height, width = pixels.scaled_shape(shape, min(math.prod(shape), most_pixels), _MOST_ASPECT)
+def _usable(aspect: float, n_pixels: int) -> tuple[int, int]:
+    """That shape, unless it is too small or too thin."""
+    height, width = pixels.shape_with(aspect, n_pixels)
     return max(height, _LEAST_SIDE), max(width, _LEAST_SIDE)

@@ -93,7 +93,6 @@ class ReadOptions:
             raise InputError(f"delimiter must be one character or 'tab', not {self.delimiter!r}")
         if self.image_size and not re.fullmatch(r"[1-9]\d*(x[1-9]\d*)?", self.image_size):
             raise InputError(f"image_size must be HEIGHTxWIDTH, not {self.image_size!r}")
-        if self.image_size and self.embed:
-            raise InputError("give --image-size for grey pixels or --embed for a network, not both")
-        if self.extract and self.embed:
-            raise InputError(f"give --extract {self.extract} or --embed for a network, not both")
+        if self.embed and (self.extract or self.image_size):
+            other = f"--extract {self.extract}" if self.extract else "--image-size"
+            raise InputError(f"give {other} or --embed for a network, not both")

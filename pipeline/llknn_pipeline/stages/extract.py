@@ -71,7 +71,8 @@ def extract_features(
     if form.awaits_codebook and not intake.defers_codebook:
         assert isinstance(form.recipe, CodebookRecipe)
         learning = partial(learn_codebook, job, form.recipe, root, codebook_images(training_paths))
-        workers.run([learning] * job.lacks(store, CODEBOOK_BLOCK), 1)
+        if job.lacks(store, CODEBOOK_BLOCK):
+            workers.run([learning], n_tasks=1)
         form = Form.of_codebook(form.recipe, job.read_codebook())
 
     blocks = _cut_into_blocks(found, form)
@@ -190,9 +191,8 @@ def _stored_rows(
     # One file in two classes is a labelling error, and one in both splits flatters the score.
     copies = [paths for paths in paths_by_digest.values() if len(set(map(dirname, paths))) > 1]
     if copies:
-        notes.append(
-            f"{len(copies):,} images have copies in other folders, such as {listed(copies[0])}"
-        )
+        have = "image has" if len(copies) == 1 else "images have"
+        notes.append(f"{len(copies):,} {have} copies in other folders, such as {listed(copies[0])}")
 
 
 def _place(root: Source, paths: list[str], row: int, column: int | None) -> str:

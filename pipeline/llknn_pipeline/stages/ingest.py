@@ -57,7 +57,7 @@ def ingest(
         is_store = origin.is_folder() and read_manifest(origin.location) is not None
     if is_store:
         dataset = from_store(origin.location, out, options)
-        if dataset.lacks_features or (dataset.form.awaits_codebook and not intake.defers_codebook):
+        if dataset.is_partial or (dataset.form.awaits_codebook and not intake.defers_codebook):
             raise InputError(
                 f"{origin} is a part of a run, and lacks the features of its images; give their "
                 f"folder, {dataset.image_folder}"

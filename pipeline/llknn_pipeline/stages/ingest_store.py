@@ -57,7 +57,7 @@ def _copy_split(
     rows = test if split == "test" else training
     for features in dataset.feature_blocks(rows):
         writer.append(features)
-    text = {
+    text: dict = {
         name: dataset.store.read(name, rows).tolist()
         for name in ("ids", "groups")
         if dataset.store.has(name)
@@ -68,12 +68,12 @@ def _copy_split(
     file_digests = dataset.store.read("file_digests", rows) if has_files else None
     kept = [cells.tolist() for cells in dataset.kept_columns(rows).values()]
     if dataset.has_texts:
-        writer.append(features[:0], None, kept, dataset.texts(rows).tolist(), None, **text)
+        writer.append(features[:0], kept=kept, texts=dataset.texts(rows).tolist(), **text)
         writer.store_texts()
         writer.store_cut_short(dataset.store.read(CUT_SHORT, rows))
     else:
         paths = dataset.image_paths(rows).tolist() if dataset.form.codebook else None
-        writer.append(features[:0], file_digests, kept, None, paths, **text)
+        writer.append(features[:0], file_digests, kept, image_paths=paths, **text)
     store.manifest.origin, store.manifest.image_folder = origin, dataset.image_folder
     store.manifest.ids_are_row_numbers = not dataset.has_own_ids
     return writer.finish(dataset.form, [f"the {len(rows):,} {split} rows of {dataset.location}"])

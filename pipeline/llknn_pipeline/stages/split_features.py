@@ -6,7 +6,7 @@ features only for those that the split uses. An image is decoded and described o
 splits.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -19,17 +19,20 @@ from llknn.parallel import batches
 from llknn.splits import Split
 from llknn_cluster import Runner
 from llknn_pipeline.arguments import Progress
-from llknn_pipeline.features.codebooks import CodebookRecipe
+from llknn_pipeline.features.codebooks import Codebook, CodebookRecipe
 from llknn_pipeline.form import Form
 from llknn_pipeline.readers.source import Source, blaming
 from llknn_pipeline.stages.codebooks import codebook_images, learn_codebook
 from llknn_pipeline.stages.extract import block_name, require_access
 from llknn_pipeline.stages.extraction_blocks import CODEBOOK_BLOCK, Extraction, Workers, drop_blocks
+from llknn_pipeline.stages.fit import is_fitted
 from llknn_pipeline.stages.ingest_rows import require_disk
 from llknn_pipeline.stores.claim import claim, discard_if_damaged
 from llknn_pipeline.stores.dataset import Dataset, DatasetWriter
 from llknn_pipeline.stores.digests import fingerprint
 from llknn_pipeline.stores.manifests import DatasetManifest
+from llknn_pipeline.stores.markers import sealed_blocks
+from llknn_pipeline.stores.model import ModelStore
 from llknn_pipeline.stores.run import Run
 from llknn_pipeline.stores.store import Store
 
@@ -38,6 +41,8 @@ _SPLITS_A_TASK = 10
 
 @dataclass(frozen=True)
 class _SplitStore:
+    """One that is not complete yet."""
+
     store: Store[DatasetManifest]
     job: Extraction
     training_rows: np.ndarray
@@ -71,82 +76,86 @@ def make_split_features(run: Run, runner: Runner, on_progress: Progress) -> None
             if store.complete:
                 drop_blocks(store)  # In case a command was stopped just before it did.
                 continue
+            job = Extraction(location, fingerprint([run.identity, split]))
+            # Learnt again on another kind of processor, it would not match that model.
+            if codebook := _codebook_of_fitted_model(run, split):
+                job.write_codebook(codebook)
             training = run.row_numbers(split, "train")
             used = np.union1d(training, run.row_numbers(split, "test"))
-            job = Extraction(location, fingerprint([run.identity, split]))
             missing.append(_SplitStore(store, job, training, used))
         if missing:
-            _SplitFeatures(run.open_test_data(), missing).make(runner, on_progress)
+            _Images(run.open_test_data()).fill(missing, runner, on_progress)
 
 
-class _SplitFeatures:
-    def __init__(self, data: Dataset, splits: list[_SplitStore]) -> None:
+def _codebook_of_fitted_model(run: Run, split: int) -> Codebook | None:
+    fitted = next(
+        (each for each in run.units if each.split == split and is_fitted(run, each)), None
+    )
+    return ModelStore.open(run.locate(fitted.model)).form.codebook if fitted else None
+
+
+class _Images:
+    """The files behind a dataset's rows."""
+
+    def __init__(self, data: Dataset) -> None:
         assert isinstance(data.form.recipe, CodebookRecipe) and data.image_folder
-        self._data, self._splits, self._recipe = data, splits, data.form.recipe
-        self._root = Source.at(data.image_folder)
-        self._paths = data.image_paths()
-        self._digests = data.store.read("file_digests")
+        self._data, self._recipe, self._root = data, data.form.recipe, Source.at(data.image_folder)
+        self._paths, self._digests = data.image_paths(), data.store.read("file_digests")
+        self._blocks = list(batches(np.arange(data.n_rows), self._recipe.rows_per_block))
 
-    def make(self, runner: Runner, on_progress: Progress) -> None:
+    def fill(self, splits: list[_SplitStore], runner: Runner, on_progress: Progress) -> None:
         with blaming(self._root):
             if not self._root.is_folder():
                 raise _cannot_describe(self._root, "is gone")
-        probe = partial(require_access, self._splits[0].job, self._root, [str(self._paths[0])])
-        workers = partial(Workers, runner, self._recipe, probe)
-        workers(partial(on_progress, "codebooks")).run(self._learning_tasks(), len(self._splits))
+        self._require_disk(splits)
+        probe = partial(require_access, splits[0].job, self._root, [str(self._paths[0])])
 
-        codebooks = {each.job: each.job.read_codebook() for each in self._splits}
-        self._forms = {job: Form.of_codebook(self._recipe, own) for job, own in codebooks.items()}
-        self._block_names: dict[Extraction, list[str]] = {job: [] for job in codebooks}
-        workers(partial(on_progress, "features")).run(*self._extracting_tasks())
-        for number, split in enumerate(self._splits):
-            on_progress("store features", number, len(self._splits))
-            self._finish(split)
+        def run(stage: str, tasks: list[Callable[[], None] | None]) -> None:
+            workers = Workers(runner, self._recipe, probe, partial(on_progress, stage))
+            workers.run(list(filter(None, tasks)), len(tasks))
 
-    def _learning_tasks(self) -> list[Callable[[], None]]:
-        return [
-            partial(
-                learn_codebook,
-                split.job,
-                self._recipe,
-                self._root,
-                codebook_images(self._paths[split.training_rows].tolist()),
-            )
-            for split in self._splits
-            if split.job.lacks(split.store, CODEBOOK_BLOCK)
-        ]
+        run("codebooks", list(map(self._learning_task, splits)))
+        forms = [Form.of_codebook(self._recipe, each.job.read_codebook()) for each in splits]
+        pairs = list(zip(splits, forms, strict=True))
+        groups = [pairs[at : at + _SPLITS_A_TASK] for at in range(0, len(pairs), _SPLITS_A_TASK)]
+        run("features", [self._block_task(own, rows) for own in groups for rows in self._blocks])
+        for number, (split, form) in enumerate(pairs):
+            on_progress("store features", number, len(pairs))
+            self._finish(split, form)
 
-    def _extracting_tasks(self) -> tuple[list[Callable[[], None]], int]:
-        """Those that are still to run, and the number of all."""
-        tasks: list[Callable[[], None]] = []
-        n_tasks = n_missing_rows = 0
-        for first in range(0, len(self._splits), _SPLITS_A_TASK):
-            for rows in batches(np.arange(self._data.n_rows), self._recipe.rows_per_block):
-                shares = list(self._missing_shares(self._splits[first:][:_SPLITS_A_TASK], rows))
-                n_tasks += 1
-                n_missing_rows += sum(sum(share.is_used) for share in shares)
-                if shares:
-                    files = self._paths[rows].tolist(), self._digests[rows].tolist()
-                    tasks.append(partial(_extract_block, self._recipe, self._root, *files, shares))
+    def _require_disk(self, splits: list[_SplitStore]) -> None:
+        sizes = [len(split.used_rows) for split in splits]
+        n_blocks_written = sum(len(sealed_blocks(split.job.location)) for split in splits)
         # While a split's blocks are copied into its features, it holds them twice.
-        n_rows = n_missing_rows + max(len(split.used_rows) for split in self._splits)
-        what = f"the features of {len(self._splits)} splits"
-        require_disk(n_rows, self._recipe.width, what, self._splits[0].store.location)
-        return tasks, n_tasks
+        n_rows = sum(sizes) + max(sizes) - n_blocks_written * self._recipe.rows_per_block
+        what = f"the features of {len(splits)} splits"
+        require_disk(n_rows, self._recipe.width, what, splits[0].job.location)
 
-    def _missing_shares(self, splits: Sequence[_SplitStore], rows: np.ndarray) -> Iterator[_Share]:
-        for split in splits:
-            if (is_used := np.isin(rows, split.used_rows)).any():
-                name = block_name(rows[0], self._forms[split.job])
-                self._block_names[split.job].append(name)
-                if split.job.lacks(split.store, name):
-                    yield _Share(split.job, name, is_used.tolist())
+    def _learning_task(self, split: _SplitStore) -> Callable[[], None] | None:
+        """None if it has run before."""
+        if not split.job.lacks(split.store, CODEBOOK_BLOCK):
+            return None
+        paths = codebook_images(self._paths[split.training_rows].tolist())
+        return partial(learn_codebook, split.job, self._recipe, self._root, paths)
 
-    def _finish(self, split: _SplitStore) -> None:
+    def _block_task(
+        self, splits: Sequence[tuple[_SplitStore, Form]], rows: np.ndarray
+    ) -> Callable[[], None] | None:
+        """None if no split is still in need of these rows."""
+        shares = []
+        for split, form in splits:
+            name, is_used = block_name(rows[0], form), np.isin(rows, split.used_rows)
+            if is_used.any() and split.job.lacks(split.store, name):
+                shares.append(_Share(split.job, name, is_used.tolist()))
+        files = self._paths[rows].tolist(), self._digests[rows].tolist()
+        return partial(_extract_block, self._recipe, self._root, *files, shares) if shares else None
+
+    def _finish(self, split: _SplitStore, form: Form) -> None:
         writer = DatasetWriter(split.store)
-        for name in self._block_names[split.job]:
+        for number in np.unique(split.used_rows // self._recipe.rows_per_block):
+            name = block_name(self._blocks[number][0], form)
             writer.append(split.job.read_block(split.store, name, type(None))[0])
-        writer.finish_as_part_of(self._data, split.used_rows, self._forms[split.job])
+        writer.finish_as_part_of(self._data, split.used_rows, form)
         drop_blocks(split.store)
 
 

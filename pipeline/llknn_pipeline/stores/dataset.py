@@ -42,7 +42,7 @@ class Dataset:
         self.has_groups = store.has("groups")
         self.has_texts = store.has(TEXTS)
         # One split's store may have features only for the rows that the split uses.
-        self.lacks_features = store.has(_FEATURE_ROWS)
+        self.is_partial = store.has(_FEATURE_ROWS)
 
     @classmethod
     def open(cls, location: str) -> "Dataset":
@@ -68,7 +68,7 @@ class Dataset:
 
     def _places_of(self, rows: Rows) -> Rows:
         """Within the array of features."""
-        if not self.lacks_features:
+        if not self.is_partial:
             return rows
         wanted = np.arange(self.n_rows)[rows]
         places = np.searchsorted(self._feature_rows, wanted)
@@ -240,6 +240,7 @@ class DatasetWriter:
         self._store.put("classes", np.array(data.classes, object), ("class",))
         manifest = self._store.manifest
         manifest.n_rows, manifest.image_folder = data.n_rows, data.image_folder
+        manifest.notes = [f"one split's features, for {len(rows):,} of {data.n_rows:,} images"]
         return self._conclude(form, fingerprint(self._store.digests))
 
     def _conclude(self, form: Form, digest: str) -> Dataset:

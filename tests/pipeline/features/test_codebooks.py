@@ -40,6 +40,7 @@ def test_a_model_serves_new_images_with_no_option(cli, images, tmp_path, extract
     shutil.rmtree(images)
     assert cli.json("predict", model, new, "--export", tmp_path / "labels.csv")["accuracy"] == 1
     assert cli.json("explain", model, new, "--id", "level/0.png")["label"] == "level"
+    cli("predict", model, new, "--image-size", 64, "--export", tmp_path / "again.csv")
 
 
 def test_the_codebook_survives_add_edit_and_python(images, tmp_path):
@@ -136,6 +137,24 @@ def test_an_interruption_repeats_no_codebook_and_no_block(images, tmp_path, monk
     assert len(learnt) == n_codebooks
     assert len(written) == len(set(written)) == 3 * n_codebooks
     assert not list((tmp_path / "out").rglob("images-*"))
+
+
+def test_lost_features_are_made_again_with_the_models_codebook(images, tmp_path, monkeypatch):
+    options = {"out": tmp_path / "run", "folds": 2, **PYRAMID, **QUICK}
+    pipeline.evaluate(images, **options)
+    shutil.rmtree(tmp_path / "run/splits/0/data")
+    shutil.rmtree(tmp_path / "run/results/0/label/c")
+    monkeypatch.setattr(Pyramid, "learn", None)
+    assert pipeline.evaluate(images, **options)["accuracy"] == 1
+
+
+def test_a_job_for_images_takes_features_too(files):
+    job = files / "job.toml"
+    job.write_text('data = "train.npz"\n[read]\nextract = "hog"\nimage_size = "48"')
+    assert pipeline.run(job, folds=2, **QUICK)["n_train"] == 120
+    job.write_text(job.read_text().replace("hog", "hgo"))
+    with pytest.raises(InputError, match="extract must be"):
+        pipeline.run(job)
 
 
 def test_worker_processes_give_the_same_results(images, tmp_path):

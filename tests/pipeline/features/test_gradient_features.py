@@ -16,6 +16,7 @@ from llknn_pipeline.features.fisher import Fisher, fisher_scores
 from llknn_pipeline.features.hog import Hog
 from llknn_pipeline.features.mixture import Mixture
 from llknn_pipeline.features.pyramid import Pyramid
+from llknn_pipeline.readers.options import ReadOptions
 from support.input_files import load, refusal
 from support.textures import ANGLES, as_file, save_textures, stripes
 
@@ -173,3 +174,8 @@ def test_hog_keeps_the_size_of_small_images(tmp_path, shape, expected):
 def test_a_size_that_cannot_serve_is_refused(tmp_path, extract, size):
     folder = save_textures(tmp_path / "images", 1)
     assert f"does not suit {extract}" in refusal(folder, extract=extract, image_size=size)
+
+
+def test_one_icon_does_not_set_the_size_of_hog():
+    shapes = [(150, 100)] * 3 + [(16, 16)] + [(100, 150)] * 3
+    assert Hog.choose(ReadOptions(), None).suited_to(shapes) == Hog((122, 122))

@@ -15,6 +15,7 @@ from llknn_pipeline.readers.source import Source, blaming
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "AVIF", "TIFF", "PPM", "JPEG2000")
 _NEARLY_WHITE = 240
 DEEP_WHITE = 65535
+MOST_ASPECT = 16
 # The depths at which cameras and scanners fill the low bits of a 16-bit file.
 _USED_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 
@@ -36,13 +37,15 @@ def decode(
 
 
 def decode_grey(content: bytes, n_pixels: int) -> Image.Image:
-    """In floating point, from 0 to 255, for resizing to about `n_pixels`."""
-    return decode(content, least_side=2 * math.isqrt(n_pixels)).convert("L").convert("F")
+    """In floating point, from 0 to 255, and not much larger than resizing to `n_pixels` needs."""
+    image = decode(content, least_side=2 * math.isqrt(n_pixels)).convert("L")
+    factor = math.isqrt(image.width * image.height // n_pixels) // 2
+    return image.reduce(max(1, factor)).convert("F")
 
 
-def scaled_shape(shape: tuple[int, int], n_pixels: int, most_aspect: int) -> tuple[int, int]:
-    """A height and width with about `n_pixels`. Only a very thin shape is not kept."""
-    aspect = min(max(shape[0] / shape[1], 1 / most_aspect), most_aspect)
+def shape_with(aspect: float, n_pixels: int) -> tuple[int, int]:
+    """A height and width in about that ratio, unless it is extreme, and with about `n_pixels`."""
+    aspect = min(max(aspect, 1 / MOST_ASPECT), MOST_ASPECT)
     return round(math.sqrt(n_pixels * aspect)), round(math.sqrt(n_pixels / aspect))
 
 
