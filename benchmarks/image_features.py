@@ -68,12 +68,14 @@ def scenes(source, scratch, *options):
     out = scratch / "run"
     by_default, cost = result_of("evaluate", source, *options, *SCENE_SPLITS, "--out", out)
     run = Run.open(str(out))
-    figures = [of_rule(by_job, "vote"), of_rule(by_job, "mean"), of_rule(by_default, "vote")]
-    print_table(
-        ["Job, vote", "Job, mean", "Defaults", "Linear SVM", "The job took", "The defaults took"],
-        [[*figures, in_percent([linear_svm(run, unit) for unit in run.units]), job_cost, cost]],
-    )
-    print("Defaults, by split:", by_default["splits"], "\n")
+    by_svm = [linear_svm(run, unit) for unit in run.units]
+    rows = [
+        [f"The job, {name}", of_rule(point, "vote"), of_rule(point, "mean"), job_cost]
+        for name, point in zip(("cut off", "no cut-off"), by_job["points"], strict=True)
+    ]
+    rows.append(["Defaults", of_rule(by_default, "vote"), of_rule(by_default, "mean"), cost])
+    print_table(["", "Vote", "Mean", "Took"], [*rows, ["Linear SVM", in_percent(by_svm), "", ""]])
+    print(f"First split: {by_default['splits'][0]['accuracy']:.2%}, the SVM {by_svm[0]:.2%}\n")
 
 
 def pyramid(data, scratch):
