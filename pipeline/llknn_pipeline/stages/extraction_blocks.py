@@ -8,11 +8,13 @@ and on the texts that repeat.
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from llknn_cluster import ClusterOptions, Runner, Step, add_tree_reduction, open_cluster
+from llknn_cluster.allocator import reuse_freed_memory
 from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.features.codebooks import Codebook
 from llknn_pipeline.features.extractor import Recipe
@@ -88,7 +90,7 @@ class Workers:
         self.report(n_tasks - len(missing), n_tasks)
         if not missing:
             return
-        graph = {f"extract-{number}": Step(task) for number, task in enumerate(missing)}
+        graph = {f"extract-{at}": Step(partial(_run_task, task)) for at, task in enumerate(missing)}
         pending = set(graph)
 
         def on_done(key: str) -> None:
@@ -104,6 +106,11 @@ class Workers:
             )
             all_done = add_tree_reduction(graph, "wait", list(graph), _no_result)
             cluster.run(graph, all_done, on_done=on_done)
+
+
+def _run_task(task: Callable[[], None]) -> None:
+    reuse_freed_memory()
+    task()
 
 
 def drop_blocks(store: Store) -> None:

@@ -1,5 +1,7 @@
 """A new extractor is one new file."""
 
+import os
+import platform
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -120,3 +122,21 @@ def test_finding_the_extractors_loads_no_heavy_library():
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"torch", "transformers", "sklearn", "scipy"} & set(loaded)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+def test_a_worker_reuses_the_memory_of_freed_arrays():
+    script = """if True:
+        import resource, numpy
+        from llknn_cluster.allocator import reuse_freed_memory
+        def page_faults():
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            for _ in range(100):
+                numpy.ones(100_000)
+            return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+        print(page_faults(), reuse_freed_memory() or page_faults())
+    """
+    as_dask_sets_it = os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=as_dask_sets_it)
+    before, after = map(int, printed.split())
+    assert after < before / 10
