@@ -166,6 +166,12 @@ def test_worker_processes_give_the_same_results(images, tmp_path):
     assert one.digest == other.digest
 
 
+def test_splits_keep_their_features_on_an_object_store(images, bucket):
+    result = pipeline.evaluate(images, out=f"{bucket.url}/run", test_last=3, **PYRAMID, **QUICK)
+    assert result["accuracy"] == 1
+    assert words_of(f"{bucket.url}/run/splits/0/data").shape == (200, 128)
+
+
 def test_a_partitioned_model_keeps_its_codebook(images, tmp_path, monkeypatch):
     monkeypatch.setattr(memory.partitioning, "PARTITIONED_BYTES", 0)
     options = {**PYRAMID, **QUICK, "neighbors": 8}
