@@ -9,7 +9,6 @@ import xxhash
 
 from llknn.errors import InputError
 from llknn_pipeline.form import Form
-from llknn_pipeline.readers.images import pixels
 from llknn_pipeline.readers.source import Source, blaming
 
 _MEASURED_IMAGES = 15
@@ -53,6 +52,8 @@ def file_digest(image: Source) -> int:
 
 def shapes_of_some(root: Source, paths: Sequence[str]) -> Iterator[tuple[int, int]]:
     """The heights and widths of a few images from all over `paths`, but for any that are bad."""
+    from llknn_pipeline.readers.images import pixels  # Importing a table must not load Pillow.
+
     for path in paths[:: max(1, len(paths) // _MEASURED_IMAGES)]:
         with suppress(InputError), blaming(root / path):
             image = pixels.decode((root / path).content())
