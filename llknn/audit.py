@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from llknn.defaults import ALPHA, BETA
 from llknn.devices import CUDA_BATCH_ROWS
 from llknn.errors import InputError
 from llknn.held_out import Families, HeldOut, hold_out
@@ -19,7 +20,6 @@ from llknn.training_rows import TrainingRows
 
 _EVIDENCE = 3  # Rows that are named for each suggestion.
 VOTERS = 128
-_ALPHA, _BETA = 0.1, 1.5
 # A voter loses weight once another class has this many times the vote for its own label.
 _FIRM_RATIO = 3
 # This share of the vote stands for doubt, so that a row with few trusted voters is not sure.
@@ -181,7 +181,7 @@ def _find_voters(load: Callable[[], Model], device: str, task: HeldOut) -> tuple
     point, samples = model.points[0], model.rows.gather(task.judged)
     settings, plan = point.settings, point.plan
     if settings.alpha >= AVERAGING_ALPHA:  # Such a code would spread the vote over all classes.
-        settings = replace(settings, alpha=_ALPHA, beta=_BETA)
+        settings = replace(settings, alpha=ALPHA, beta=BETA)
     # A plan for all rows suits one `alpha` only.
     own_plan = plan if settings == point.settings or settings.neighbors != ALL else None
     solved = model.without(task).solve(settings, own_plan, samples, forbidden=task.forbidden)

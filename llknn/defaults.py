@@ -30,6 +30,7 @@ KERNEL_ROWS = math.isqrt(GRAM_BYTES // np.dtype(np.float32).itemsize)
 ALL_ROWS = 4096
 NEIGHBORS = 512
 COMPONENTS = 256
+ALPHA, BETA = 0.1, 1.5
 _FEW_ROWS_A_CLASS = 50
 # These centre the rows and keep their lengths, which the lift then carries.
 _LIFTED_SCALES = ("common", "robust", "learnt")
@@ -94,8 +95,8 @@ def resolve_coding(asked: AskedCoding) -> CodingSettings:
         "neighbors": _or_else(asked.neighbors, ALL),
         "gamma": _or_else(asked.gamma, 1.0),
         "lam": _or_else(asked.lam, 0.05 if kernel == "linear" else 0.02),
-        "alpha": _or_else(asked.alpha, 0.1),
-        "beta": _or_else(asked.beta, 1.5),
+        "alpha": _or_else(asked.alpha, ALPHA),
+        "beta": _or_else(asked.beta, BETA),
     }
     return CodingSettings(**values)
 

@@ -89,8 +89,8 @@ def _grow(
 def _with_numbered_categories(encoding: ColumnEncoding, raw: RawRows) -> np.ndarray:
     """Each category that llknn has a column for gets a number from 0. Any other is a gap."""
     rows = dense(raw).astype(np.float64)
-    for column in np.unique(encoding.indicator_columns):
-        codes = encoding.indicator_codes[encoding.indicator_columns == column][:_MOST_CATEGORIES]
+    for column in encoding.categorical:
+        codes = encoding.known_codes(column)[:_MOST_CATEGORIES]
         matches = rows[:, [column]].astype(np.float32) == codes
         rows[:, column] = np.where(matches.any(axis=1), matches.argmax(axis=1), np.nan)
     return rows

@@ -61,6 +61,10 @@ class ColumnEncoding:
     def categorical(self) -> tuple[int, ...]:
         return tuple(np.unique(self.indicator_columns).tolist())
 
+    def known_codes(self, column: int) -> np.ndarray:
+        """Those of a column's categories that have an indicator, the commonest first."""
+        return self.indicator_codes[self.indicator_columns == column]
+
     def count_commonest_unknown(self, rows: RawRows) -> int:
         """The most of these `rows` that share a category which has no indicator."""
         counts = [0]
@@ -75,7 +79,7 @@ class ColumnEncoding:
     def _known_and_found(self, rows: RawRows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each column of categories: the codes of its indicators, and those of the `rows`."""
         for column in self.categorical:
-            yield self.indicator_codes[self.indicator_columns == column], _codes_in(rows, column)
+            yield self.known_codes(column), _codes_in(rows, column)
 
 
 def _codes_in(rows: RawRows, column: int) -> np.ndarray:

@@ -27,15 +27,14 @@ def add_rows(
     grown = grow_model(model, of_old[model.labels], added)
 
     old_ids, added_ids = old.ids_of(np.arange(old.n_rows)), dataset.ids(row_numbers)
+    free_id = free_id_of(old, old_ids)
     if not dataset.has_own_ids:
-        added_ids = added_ids + free_id_of(old, old_ids)
+        added_ids = added_ids + free_id
     ids, notes = joined_ids([old_ids, added_ids]), list(dataset.notes)
     if repeated := len(ids) - len(set(ids.tolist())):
         notes.append(f"{repeated:,} ids now name more than one training row")
     notes.append(f"preprocessing: fitted on the first {grown.origin.n_fitted:,} rows")
-    manifest = msgspec.structs.replace(
-        manifest, notes=notes, first_free_id=free_id_of(old, old_ids)
-    )
+    manifest = msgspec.structs.replace(manifest, notes=notes, first_free_id=free_id)
     texts = None
     if old.holds_texts and manifest.may_hold_texts:
         old_texts = old.texts_of(np.arange(old.n_rows))
