@@ -5,6 +5,7 @@ overlap share their cells, so each scale's gradients are pooled only once.
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
 
@@ -67,6 +68,23 @@ def cluster_centres(descriptors: np.ndarray, count: int) -> np.ndarray:
     centres = k_means(distinct, count, sampled_rows_each=400, n_rounds=12)
     # It drops a centre that has lost all its descriptors.
     return np.vstack([centres, np.resize(distinct, (count - len(centres), distinct.shape[1]))])
+
+
+@dataclass(frozen=True)
+class SiftExtractor(ABC):
+    """What it prepares needs no codebook, so one image's patches can serve several."""
+
+    n_pixels: int
+
+    def prepare(self, content: bytes) -> Patches:
+        return dense_sift(content, self.n_pixels)
+
+    def extract(self, prepared: list[Patches]) -> np.ndarray:
+        return np.stack(list(map(self.encode, prepared)))
+
+    @abstractmethod
+    def encode(self, patches: Patches) -> np.ndarray:
+        """One image's features."""
 
 
 class SiftRecipe(CodebookRecipe, frozen=True, kw_only=True):

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from llknn.preprocessing.power import shifted_power
 from llknn_pipeline.features.codebooks import Codebook
-from llknn_pipeline.features.dense_sift import Patches, SiftRecipe, cluster_centres, dense_sift
+from llknn_pipeline.features.dense_sift import Patches, SiftExtractor, SiftRecipe, cluster_centres
 from llknn_pipeline.features.mixture import Mixture
 from llknn_pipeline.readers.options import ReadOptions
 
@@ -42,23 +43,16 @@ class Fisher(SiftRecipe, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class FisherExtractor:
+class FisherExtractor(SiftExtractor):
     """Gaussian by Gaussian: the change of its mean, and then that of its spread."""
 
-    n_pixels: int
     axes: np.ndarray  # (128, dimensions)
     centre: np.ndarray  # (128,)
     mixture: Mixture
 
     width = Fisher.width
 
-    def prepare(self, content: bytes) -> Patches:
-        return dense_sift(content, self.n_pixels)
-
-    def extract(self, prepared: list[Patches]) -> np.ndarray:
-        return np.stack(list(map(self._vector_of, prepared)))
-
-    def _vector_of(self, patches: Patches) -> np.ndarray:
+    def encode(self, patches: Patches) -> np.ndarray:
         reduced = patches.descriptors @ self.axes
         reduced -= self.centre @ self.axes
         return normalised(fisher_scores(self.mixture, reduced)).astype(np.float32).ravel()
@@ -75,7 +69,7 @@ def fisher_scores(mixture: Mixture, rows: np.ndarray) -> np.ndarray:
 
 def normalised(scores: np.ndarray) -> np.ndarray:
     """Signed roots, of one length for each Gaussian, so no pattern that repeats outweighs all."""
-    roots = np.copysign(np.sqrt(np.abs(scores)), scores)
+    roots = shifted_power(scores, shift=0, power=0.5)
     lengths = np.linalg.norm(roots, axis=1, keepdims=True)
     n_used = int(np.count_nonzero(lengths)) or 1
     return roots / (np.where(lengths > 0, lengths, 1) * np.sqrt(n_used))

@@ -29,12 +29,8 @@ def gradients_by_direction(image: np.ndarray, n_directions: int) -> np.ndarray:
 
 def cell_centres(n_pixels: int, cell_side: float) -> np.ndarray:
     """Along one axis, in pixels: as many whole cells as fit, with equal margins."""
-    n_cells = count_cells(n_pixels, cell_side)
+    n_cells = int(n_pixels // cell_side)
     return (n_pixels - 1) / 2 + cell_side * (np.arange(n_cells) - (n_cells - 1) / 2)
-
-
-def count_cells(n_pixels: int, cell_side: float) -> int:
-    return int(n_pixels // cell_side)
 
 
 def cell_histograms(gradients: np.ndarray, cell_side: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from llknn_pipeline.features.codebooks import Codebook
-from llknn_pipeline.features.dense_sift import Patches, SiftRecipe, cluster_centres, dense_sift
+from llknn_pipeline.features.dense_sift import Patches, SiftExtractor, SiftRecipe, cluster_centres
 from llknn_pipeline.readers.options import ReadOptions
 
 _WORDS = 200
@@ -29,21 +29,14 @@ class Pyramid(SiftRecipe, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class PyramidExtractor:
+class PyramidExtractor(SiftExtractor):
     """Level by level, region by region: the root of each word's share of the image's patches."""
 
-    n_pixels: int
     words: np.ndarray  # (words, 128)
 
     width = Pyramid.width
 
-    def prepare(self, content: bytes) -> Patches:
-        return dense_sift(content, self.n_pixels)
-
-    def extract(self, prepared: list[Patches]) -> np.ndarray:
-        return np.stack(list(map(self._pyramid_of, prepared)))
-
-    def _pyramid_of(self, patches: Patches) -> np.ndarray:
+    def encode(self, patches: Patches) -> np.ndarray:
         closeness = patches.descriptors @ self.words.T
         closeness -= np.einsum("ij,ij->i", self.words, self.words) / 2
         words, levels = closeness.argmax(axis=1), []

@@ -8,12 +8,11 @@ and on the texts that repeat.
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from llknn_cluster import ClusterOptions, Runner, Step, add_tree_reduction, open_cluster
+from llknn_cluster import ClusterOptions, Runner, open_cluster
 from llknn_cluster.allocator import reuse_freed_memory
 from llknn_pipeline.errors import DamagedStoreError
 from llknn_pipeline.features.codebooks import Codebook
@@ -87,25 +86,19 @@ class Workers:
 
     def run(self, missing: Sequence[Callable[[], None]], n_tasks: int) -> None:
         """Run those of `n_tasks` that an earlier command has not."""
-        self.report(n_tasks - len(missing), n_tasks)
+        n_done = n_tasks - len(missing)
         if not missing:
+            self.report(n_done, n_tasks)
             return
-        graph = {f"extract-{at}": Step(partial(_run_task, task)) for at, task in enumerate(missing)}
-        pending = set(graph)
-
-        def on_done(key: str) -> None:
-            if key in pending:
-                pending.remove(key)
-                self.report(n_tasks - len(pending), n_tasks)
-
         with nullcontext(self.runner) if self.runner else open_cluster(ClusterOptions()) as cluster:
             cluster.check(
                 probe=self.probe,
                 shared_bytes=self.recipe.shared_bytes,
                 task_bytes=self.recipe.task_bytes,
             )
-            all_done = add_tree_reduction(graph, "wait", list(graph), _no_result)
-            cluster.run(graph, all_done, on_done=on_done)
+            cluster.map(
+                _run_task, missing, on_progress=lambda done, _: self.report(n_done + done, n_tasks)
+            )
 
 
 def _run_task(task: Callable[[], None]) -> None:
@@ -120,7 +113,3 @@ def drop_blocks(store: Store) -> None:
 
 def _node_of(block: str) -> str:
     return f"{MARKERS}/{block}-features"
-
-
-def _no_result(*results: None) -> None:
-    return None

@@ -36,10 +36,15 @@ def describe(images: Sequence[Source], form: Form) -> Described:
                     prepared[row] = extractor.prepare(content)
             except InputError as error:
                 described.faults[row] = str(error)
-            described.digests.append(xxhash.xxh3_64_intdigest(content))
+            described.digests.append(content_digest(content))
         if prepared:
             described.features[list(prepared)] = extractor.extract(list(prepared.values()))
     return described
+
+
+def content_digest(content: bytes) -> int:
+    """What a store's `file_digests` hold of an image."""
+    return xxhash.xxh3_64_intdigest(content)
 
 
 def file_digest(image: Source) -> int:
@@ -47,7 +52,7 @@ def file_digest(image: Source) -> int:
     content = b""
     with suppress(InputError), blaming(image):
         content = image.content()
-    return xxhash.xxh3_64_intdigest(content)
+    return content_digest(content)
 
 
 def shapes_of_some(root: Source, paths: Sequence[str]) -> Iterator[tuple[int, int]]:

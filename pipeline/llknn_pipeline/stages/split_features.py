@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import xxhash
 
 from llknn.errors import InputError
 from llknn.parallel import batches
@@ -26,6 +25,7 @@ from llknn_pipeline.stages.codebooks import codebook_images, learn_codebook
 from llknn_pipeline.stages.extract import block_name, require_access
 from llknn_pipeline.stages.extraction_blocks import CODEBOOK_BLOCK, Extraction, Workers, drop_blocks
 from llknn_pipeline.stages.fit import is_fitted
+from llknn_pipeline.stages.image_features import content_digest
 from llknn_pipeline.stages.ingest_rows import require_disk
 from llknn_pipeline.stores.claim import claim, discard_if_damaged
 from llknn_pipeline.stores.dataset import Dataset, DatasetWriter
@@ -179,7 +179,7 @@ def _unchanged_content(image: Source, digest: int) -> bytes:
         if image.kind is None:
             raise _cannot_describe(image, "is gone")
         content = image.content()
-    if xxhash.xxh3_64_intdigest(content) != digest:
+    if content_digest(content) != digest:
         raise _cannot_describe(image, "has changed since it was imported")
     return content
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from llknn_pipeline.features.codebooks import Codebook
+from llknn_pipeline.features.codebooks import Codebook, CodebookRecipe
 from llknn_pipeline.form import Form
 from llknn_pipeline.stores.arrays import METADATA
 from llknn_pipeline.stores.store import Store, write_group
@@ -27,4 +27,7 @@ def read_codebook(store: Store, group: str = CODEBOOK) -> Codebook | None:
 
 def read_form(store: Store, stored: dict[str, Any]) -> Form:
     """From its JSON, and the store's codebook if it has one."""
-    return replace(Form.from_json(stored), codebook=read_codebook(store))
+    form = Form.from_json(stored)
+    if not isinstance(form.recipe, CodebookRecipe):
+        return form  # Every task opens its stores, so it is spared the search through their files.
+    return replace(form, codebook=read_codebook(store))

@@ -84,9 +84,10 @@ class Dataset:
         if holds_sparse(self.store, "features"):
             yield from SparseReader(self.store, "features").blocks(rows)
             return
-        chunk = np.asarray(self._places_of(rows)) // rows_per_chunk(4 * self.form.width)
-        for part in np.split(rows, np.flatnonzero(np.diff(chunk)) + 1) if len(rows) else []:
-            yield self.features(part)
+        places = np.asarray(self._places_of(rows))
+        chunk = places // rows_per_chunk(4 * self.form.width)
+        for part in np.split(places, np.flatnonzero(np.diff(chunk)) + 1) if len(rows) else []:
+            yield self.store.read("features", part)
 
     def blocks_like(self, form: Form, rows: np.ndarray) -> Iterator[RawRows]:
         """`feature_blocks`, with the columns in the order of the training data's `form`."""
